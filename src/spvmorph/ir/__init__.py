@@ -1,0 +1,1 @@
+"""A SPIR-V module in memory: its grammar, binary form, edits and analyses."""

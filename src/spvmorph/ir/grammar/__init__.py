@@ -1,0 +1,1 @@
+"""Tables derived from the Khronos grammar. `pixi run grammar` writes them."""

@@ -1,0 +1,1 @@
+"""The Khronos tools that everything else leans on: validator, assembler, glslang."""

@@ -1,0 +1,28 @@
+"""SPIR-V assembly, in and out."""
+
+from __future__ import annotations
+
+import re
+
+from spvmorph.ir.binary import native_words
+from spvmorph.toolchain.programs import run_program
+
+DEFAULT_ENVIRONMENT = "vulkan1.1"
+
+
+def stated_environment(text: str) -> str | None:
+    """The version in the header comment that the disassembler writes."""
+    stated = re.search(r"^\s*; Version: (1\.[0-6])\s*$", text, re.MULTILINE)
+    return f"spv{stated[1]}" if stated else None
+
+
+def assemble(text: str, environment: str | None = None) -> bytes:
+    """Numeric ids are kept as written, so that logs and facts can name them."""
+    environment = stated_environment(text) or environment or DEFAULT_ENVIRONMENT
+    arguments = ["--preserve-numeric-ids", "--target-env", environment, "-o", "-", "-"]
+    return run_program("spirv-as", arguments, text.encode())
+
+
+def disassemble(binary: bytes, raw_ids: bool = True) -> str:
+    arguments = ["--no-color", *["--raw-id"] * raw_ids, "-"]
+    return run_program("spirv-dis", arguments, native_words(binary).tobytes()).decode(errors="replace")

@@ -1,0 +1,26 @@
+"""GLSL, through glslang."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from spvmorph.errors import MalformedError
+from spvmorph.toolchain.assembly import DEFAULT_ENVIRONMENT
+from spvmorph.toolchain.programs import run_program
+
+
+def compile_glsl(text: str, stage: str, environment: str | None = None, includes: Path | None = None) -> bytes:
+    """`stage` is glslang's file suffix for it: comp, frag, vert and so on."""
+    vulkan, _, spirv = (environment or DEFAULT_ENVIRONMENT).partition("spv")
+    arguments = ["-V", "--stdin", "-S", stage]
+    arguments += ["--target-env", vulkan] * bool(vulkan) + ["--target-env", f"spirv{spirv}"] * bool(spirv)
+    arguments += [f"-I{includes}"] * bool(includes)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "shader.spv")
+        try:
+            run_program("glslangValidator", [*arguments, "-o", str(output)], text.encode())
+        except MalformedError as error:
+            errors = [line for line in str(error).splitlines() if line.startswith("ERROR")]
+            raise MalformedError(errors[0].strip() if errors else str(error)) from None
+        return output.read_bytes()

@@ -1,0 +1,40 @@
+"""Finding and running the Khronos programs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from spvmorph.errors import MalformedError, MissingToolError
+
+_TIME_LIMIT_SECONDS = 120
+# Each program's package in Debian and in conda-forge.
+_PACKAGES = {"glslangValidator": ("glslang-tools", "glslang")}
+
+
+def find_program(name: str) -> str:
+    """The program of that name beside this Python, or else on PATH."""
+    import shutil
+
+    found = shutil.which(name, path=os.pathsep.join([os.path.join(sys.prefix, "bin"), *os.get_exec_path()]))
+    if found is None:
+        debian, conda = _PACKAGES.get(name, ("spirv-tools", "spirv-tools"))
+        raise MissingToolError(f"{name} is not installed: run `apt install {debian}`, or `pixi add {conda}`")
+    return found
+
+
+def run_program(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
+    """The program's standard output. If it fails, its complaint is raised."""
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            [find_program(name), *arguments], input=given, capture_output=True, timeout=_TIME_LIMIT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise MalformedError(f"{name} did not finish with it in {_TIME_LIMIT_SECONDS} s") from None
+    if done.returncode:
+        complaint = (done.stderr + done.stdout).decode(errors="replace").strip()
+        raise MalformedError(complaint or f"{name} failed on it with status {done.returncode}")
+    return done.stdout

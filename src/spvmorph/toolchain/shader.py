@@ -1,0 +1,77 @@
+"""Opening a shader in any of its three forms: binary, assembly or GLSL."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from spvmorph.errors import MalformedError
+from spvmorph.files import blaming, read_bytes
+from spvmorph.ir.binary import is_binary, parse
+from spvmorph.ir.module import Module
+from spvmorph.toolchain.validator import Validator, validator_for
+
+MAX_SHADER_BYTES = 32 << 20
+BUNDLED = Path(__file__).parent.parent / "shaders"
+GLSL_STAGES = frozenset({
+    "comp", "frag", "vert", "geom", "tesc", "tese", "mesh", "task",
+    "rgen", "rint", "rahit", "rchit", "rmiss", "rcall",
+})  # fmt: skip
+_NEED_SPIRV_1_4 = GLSL_STAGES - {"comp", "frag", "vert", "geom", "tesc", "tese"}
+
+
+class Shader(NamedTuple):
+    """A valid module. `module` is shared: edit a copy."""
+
+    path: Path
+    binary: bytes
+    module: Module
+    validator: Validator
+
+
+def open_shader(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Shader:
+    return shader_from_binary(path, read_binary(path, environment), environment, options)
+
+
+def shader_from_binary(
+    path: Path, binary: bytes, environment: str | None = None, options: tuple[str, ...] = ()
+) -> Shader:
+    """`path` only names the shader, in messages and reports."""
+    with blaming(path):
+        module = parse(binary)
+        if not module.instructions():
+            raise MalformedError("the module is empty: it has a header and no instructions")
+        return Shader(path, binary, module, validator_for(binary, environment, options))
+
+
+def read_binary(path: Path, environment: str | None = None) -> bytes:
+    """The file's binary form, not yet validated."""
+    data = read_bytes(path, MAX_SHADER_BYTES)
+    if is_binary(data) or not data or path.suffix in (".spv", ".spv_orig"):
+        return data
+    with blaming(path):
+        text = data.decode("utf-8-sig")
+        if stage := glsl_stage(path):
+            from spvmorph.toolchain.glsl import compile_glsl
+
+            needed = "vulkan1.2" if stage in _NEED_SPIRV_1_4 else None
+            return compile_glsl(text, stage, environment or needed, path.parent)
+        if text.lstrip().startswith(("#version", "//", "/*")):
+            raise MalformedError("GLSL must name its stage, as in a.comp or a.frag.glsl")
+        from spvmorph.toolchain.assembly import assemble
+
+        return assemble(text, environment)
+
+
+def glsl_stage(path: Path) -> str | None:
+    stage = path.name.removesuffix(".glsl").rpartition(".")[2]
+    return stage if stage in GLSL_STAGES else None
+
+
+def file_beside(path: Path, suffix: str) -> Path:
+    """A shader's companion: a.comp.facts for a.comp.spv, a.comp.spvasm and the GLSL a.comp alike."""
+    return path.with_name(path.name + suffix) if path.suffix[1:] in GLSL_STAGES else path.with_suffix(suffix)
+
+
+def bundled_shaders() -> list[Path]:
+    return sorted(BUNDLED.glob("*.spv"))

@@ -1,0 +1,114 @@
+"""The Khronos validator: in this process where its shared library is installed, else through spirv-val."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from functools import cache
+from typing import NamedTuple
+
+from spvmorph.errors import MalformedError
+from spvmorph.ir.binary import native_words, version_of
+from spvmorph.toolchain.programs import run_program
+
+# Each environment's name on the tools' command lines, and its number in libspirv.h.
+ENVIRONMENTS = {
+    "vulkan1.0": 1, "vulkan1.1": 18, "vulkan1.1spv1.4": 21, "vulkan1.2": 23, "vulkan1.3": 25, "vulkan1.4": 26,
+    "spv1.0": 0, "spv1.1": 2, "spv1.2": 10, "spv1.3": 17, "spv1.4": 20, "spv1.5": 22, "spv1.6": 24,
+}  # fmt: skip
+# Each option of spirv-val, and its setter in the library.
+OPTIONS = {
+    "before-hlsl-legalization": "BeforeHlslLegalization",
+    "relax-block-layout": "RelaxBlockLayout",
+    "relax-logical-pointer": "RelaxLogicalPointer",
+    "relax-struct-store": "RelaxStoreStruct",
+    "scalar-block-layout": "ScalarBlockLayout",
+    "skip-block-layout": "SkipBlockLayout",
+}
+_IMPLIED = ["vulkan1.0", "vulkan1.1", "vulkan1.1", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
+_LIBRARIES = [
+    "lib/libSPIRV-Tools-shared.so",
+    "lib/libSPIRV-Tools-shared.dylib",
+    "Library/bin/SPIRV-Tools-shared.dll",
+]
+
+
+def implied_environment(binary: bytes) -> str:
+    """The first Vulkan version that takes the module's SPIR-V version."""
+    major, minor = divmod(version_of(binary) >> 8, 256)
+    if major != 1 or minor >= len(_IMPLIED):
+        raise MalformedError(f"SPIR-V {major}.{minor} is not one of the versions 1.0 to 1.6")
+    return _IMPLIED[minor]
+
+
+class Validator(NamedTuple):
+    """The rules that a reference met, and so that its variants must meet."""
+
+    environment: str
+    options: tuple[str, ...] = ()
+
+    def complaint(self, binary: bytes) -> str | None:
+        """Why the module is invalid, or None."""
+        try:
+            words = native_words(binary).tobytes()
+            if _library():
+                return _validate_in_process(self, words)
+            flags = [f"--{option}" for option in self.options]
+            run_program("spirv-val", ["--target-env", self.environment, *flags, "-"], words)
+        except MalformedError as error:
+            return str(error).removeprefix("error: ")
+        return None
+
+
+def validator_for(binary: bytes, environment: str | None = None, options: tuple[str, ...] = ()) -> Validator:
+    """The validator that a reference passes; raises its complaint if there is none.
+
+    A module cannot say that it needs the scalar block layout, a device feature, so that is tried second.
+    """
+    strict = Validator(environment or implied_environment(binary), options)
+    complaint = strict.complaint(binary)
+    if complaint is None:
+        return strict
+    scalar = Validator(strict.environment, (*options, "scalar-block-layout"))
+    if scalar.complaint(binary) is None:
+        return scalar
+    raise MalformedError(f"not valid for {strict.environment}: {' '.join(complaint.split())}")
+
+
+class _Diagnostic(ctypes.Structure):
+    _fields_ = (("position", ctypes.c_size_t * 3), ("error", ctypes.c_char_p))
+
+
+class _Binary(ctypes.Structure):
+    _fields_ = (("code", ctypes.c_char_p), ("word_count", ctypes.c_size_t))
+
+
+@cache
+def _library() -> ctypes.CDLL | None:
+    paths = (os.path.join(sys.prefix, name) for name in _LIBRARIES)
+    return next((ctypes.CDLL(path) for path in paths if os.path.exists(path)), None)
+
+
+@cache
+def _handles(validator: Validator) -> tuple[ctypes.CDLL, ctypes.c_void_p, ctypes.c_void_p]:
+    library = _library()
+    assert library is not None
+    library.spvContextCreate.restype = library.spvValidatorOptionsCreate.restype = ctypes.c_void_p
+    context = ctypes.c_void_p(library.spvContextCreate(ENVIRONMENTS[validator.environment]))
+    options = ctypes.c_void_p(library.spvValidatorOptionsCreate())
+    for option in validator.options:
+        getattr(library, f"spvValidatorOptionsSet{OPTIONS[option]}")(options, ctypes.c_bool(True))
+    # Friendly names cost a second parse of every module, valid or not.
+    library.spvValidatorOptionsSetFriendlyNames(options, ctypes.c_bool(False))
+    return library, context, options
+
+
+def _validate_in_process(validator: Validator, words: bytes) -> str | None:
+    library, context, options = _handles(validator)
+    diagnostic = ctypes.POINTER(_Diagnostic)()
+    binary = _Binary(words, len(words) // 4)
+    status = library.spvValidateWithOptions(context, options, ctypes.byref(binary), ctypes.byref(diagnostic))
+    message = diagnostic.contents.error.decode(errors="replace").strip() if diagnostic else f"status {status}"
+    library.spvDiagnosticDestroy(diagnostic)
+    return message if status else None
