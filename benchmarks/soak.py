@@ -1,0 +1,149 @@
+"""Make many variants and check each: `python -m benchmarks.soak --help`. Exits 1 on any fault."""
+
+import argparse
+import gc
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from bisect import bisect_left
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+from spvmorph.errors import InputError
+from spvmorph.generate.donors import lazy_donors
+from spvmorph.generate.variant import Recipe, generate_unchecked
+from spvmorph.toolchain.shader import bundled_shaders
+from spvmorph.transforms.builder import Freedom
+from spvmorph.transforms.log import log_schema
+from spvmorph.transforms.reference import open_reference
+from spvmorph.transforms.replay import APPLIED, replay
+from spvmorph.transforms.step import all_kinds
+from tests.same_module import canonical
+
+
+class FaultError(Exception):
+    """The first line groups faults; the rest tells of this one."""
+
+
+def blame(log, fault_of):
+    """Raise the fault of a shortest prefix of the log that has one."""
+    count = bisect_left(range(len(log)), True, key=lambda count: bool(fault_of(log[:count])))
+    step = log[count - 1]
+    raise FaultError(f"{step.kind}: {fault_of(log[:count])}\nstep {count}: {repr(step)[:400]}")
+
+
+def check_valid(reference, log):
+    def complaint(steps):
+        return replay(reference, steps).state.complaint()
+
+    if complaint(log):
+        blame(log, complaint)
+
+
+def check_replay(reference, variant):
+    again = replay(reference, log_schema().from_binary(log_schema().to_binary(variant.steps)))
+    for step, verdict in zip(variant.steps, again.verdicts, strict=True):
+        if verdict.outcome != APPLIED:
+            raise FaultError(f"{step.kind}: {verdict.outcome} on replay: {verdict.reason}\n{repr(step)[:400]}")
+    if again.binary != variant.binary:
+        raise FaultError("the log replays to other bytes")
+
+
+def check_subset(reference, variant, rng):
+    keep = rng.choice([0.5, 0.8, 0.95])
+    check_valid(reference, [step for step in variant.steps if rng.random() < keep])
+
+
+def check_peer(reference, variant, peer):
+    def difference(steps):
+        with tempfile.TemporaryDirectory() as folder:
+            log, ours, theirs = (Path(folder, name) for name in ["log", "ours.spv", "theirs.spv"])
+            log.write_bytes(log_schema().to_binary(steps))
+            ours.write_bytes(replay(reference, steps).binary)
+            command = ["prlimit", "--as=4000000000", "--core=0", "timeout", "30", peer, reference.shader.path]
+            done = subprocess.run([*command, "-o", theirs, f"--replay={log}"], capture_output=True)
+            if done.returncode:
+                return f"the peer fails with status {done.returncode}"
+            return canonical(ours) != canonical(theirs) and "the peer replays it to another module"
+
+    if difference(variant.steps):
+        blame(variant.steps, difference)
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shaders", nargs="*", type=Path, help="files or folders; the bundled shaders by default")
+    parser.add_argument("--count", type=int, default=200, help="variants in all; seed N uses shader N, in a ring")
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--only", type=lambda text: text.split(","), default=(), help="passes")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--replay", action="store_true", help="check that the log replays to the same bytes")
+    parser.add_argument("--subsets", action="store_true", help="check that a random subset gives a valid module")
+    parser.add_argument("--peer", help="check that this spirv-fuzz replays the log to the same module")
+    return parser.parse_args()
+
+
+def references(places):
+    paths = [path for place in places for path in (sorted(place.rglob("*.spv")) if place.is_dir() else [place])]
+    Random(0).shuffle(paths)
+    return dict.fromkeys(paths or bundled_shaders())
+
+
+def main():
+    options = arguments()
+    opened = references(options.shaders)
+    paths = list(opened)
+    freedom = Freedom(lazy_donors(bundled_shaders()), own_kinds=not options.peer)
+    recipe = Recipe(freedom, options.only, options.steps)
+    faults, kinds, seconds, richness, refused = Counter(), Counter(), [], [], set()
+    gc.set_threshold(100_000)
+    for seed in range(options.seed, options.seed + options.count):
+        path = paths[seed % len(paths)]
+        try:
+            reference = opened[path] or open_reference(path)
+        except InputError:
+            refused.add(path)
+            continue
+        opened[path] = reference if len(paths) < 100 else None
+        try:
+            start = time.process_time()
+            variant = generate_unchecked(reference, seed, recipe)
+            seconds.append(time.process_time() - start)
+            kinds.update(step.kind for step in variant.steps)
+            richness.append(len({step.kind for step in variant.steps}))
+            if reference.shader.validator.complaint(variant.binary):
+                check_valid(reference, variant.steps)
+                check_replay(reference, variant)
+            if variant.binary == reference.shader.binary and not options.only:
+                raise FaultError("the variant is its reference")
+            if options.replay:
+                check_replay(reference, variant)
+            if options.subsets:
+                check_subset(reference, variant, Random(seed))
+            if options.peer:
+                check_peer(reference, variant, options.peer)
+        except Exception as error:
+            text = str(error) if isinstance(error, FaultError) else f"crash: {error!r}\n{traceback.format_exc(-4)}"
+            group = re.sub(r"\d+", "N", text.partition("\n")[0])[:160]
+            faults[group] += 1
+            if faults[group] == 1:
+                print(f"seed {seed}, {path}: {text}\n", flush=True)
+    for group, count in faults.most_common():
+        print(f"{count:6} {group}")
+    steps, median = kinds.total(), statistics.median(seconds)
+    print(f"{len(seconds)} variants, {faults.total()} faults, {len(refused)} inputs refused as invalid")
+    print(f"mean {steps / len(seconds):.0f} steps, median {statistics.median(richness):.0f} kinds")
+    print(
+        f"{steps / sum(seconds):.0f} steps a CPU-second; the slowest took {max(seconds) / median:.1f} times the median"
+    )
+    print("kinds not seen:", ", ".join(kind for kind in options.only or all_kinds() if kind not in kinds) or "none")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,5 @@
+import sys
+
+from spvmorph.cli.main import main
+
+sys.exit(main())

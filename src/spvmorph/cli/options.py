@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable
+from pathlib import Path
+
+from spvmorph.errors import InputError
+from spvmorph.toolchain.validator import ENVIRONMENTS
+
+
+def add_shader(parser: ArgumentParser) -> None:
+    parser.add_argument("shader", type=Path, metavar="IN", help="a SPIR-V binary, SPIR-V assembly or GLSL")
+    add_environment(parser)
+
+
+def add_environment(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target-env",
+        choices=ENVIRONMENTS,
+        metavar="ENV",
+        help="validate for this, such as vulkan1.2; by default, for the Vulkan that the module's version implies",
+    )
+
+
+def add_log(parser: ArgumentParser) -> None:
+    parser.add_argument("log", type=Path, metavar="LOG", help="a log of steps, binary or JSON")
+
+
+def add_output(parser: ArgumentParser, meaning: str = "the module to write; its logs go beside it") -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=meaning)
+
+
+def add_job(parser: ArgumentParser) -> None:
+    parser.add_argument("--job", type=Path, metavar="FILE", help="a job file that sets the shader's inputs")
+    parser.add_argument("--entry-point", metavar="NAME", help="the entry point, if the module has several")
+
+
+def natural(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if natural(text) == 0:
+        raise ArgumentTypeError("expected a number above 0")
+    return int(text)
+
+
+def spare_inputs(unnamed_outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to overwrite an input with an output that the user did not name."""
+    identities = {(stat.st_dev, stat.st_ino) for stat in map(os.stat, filter(os.path.exists, inputs))}
+    for output in filter(os.path.exists, unnamed_outputs):
+        stat = output.stat()
+        if (stat.st_dev, stat.st_ino) in identities:
+            raise InputError(output, "this input would be overwritten; name another output with -o")

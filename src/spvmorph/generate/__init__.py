@@ -1,0 +1,1 @@
+"""Making variants: which passes run, in what order, and with which donors."""

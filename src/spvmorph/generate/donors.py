@@ -1,0 +1,35 @@
+"""Finding donors. Each is opened when a variant first draws it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path
+
+from spvmorph.errors import InputError
+from spvmorph.files import blaming, read_bytes, read_text
+from spvmorph.ir.binary import is_binary
+from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader
+
+
+def donor_paths(source: Path) -> list[Path]:
+    """A folder's `.spv` files, one shader, or the shaders that a text file lists, one a line."""
+    if source.is_dir():
+        with blaming(source):
+            return sorted(path for path in source.iterdir() if path.suffix == ".spv")
+    if glsl_stage(source) or source.suffix == ".spvasm" or is_binary(read_bytes(source)):
+        return [source]
+    paths = []
+    for number, line in enumerate(read_text(source).splitlines(), 1):
+        if name := line.strip():
+            # spirv-fuzz reads a relative path from the working folder.
+            found = [path for path in (Path(name), source.parent / name) if os.path.isfile(path)]
+            if not found:
+                raise InputError(source, f"line {number}: no such donor: {name[:200]}")
+            paths.append(found[0])
+    return paths
+
+
+def lazy_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:
+    return [cache(partial(open_shader, path)) for path in paths]

@@ -1,0 +1,112 @@
+"""One variant of a reference, from a seed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import NamedTuple
+
+from spvmorph.generate.schedule import STRATEGIES, passes_for, schedule, swarm
+from spvmorph.ir.binary import serialise
+from spvmorph.transforms.builder import Builder, Freedom
+from spvmorph.transforms.reference import Reference
+from spvmorph.transforms.replay import DEFECTIVE, replay_validated
+from spvmorph.transforms.step import Pass, Step, all_passes
+
+# The lengths of default logs are spread evenly over the logarithm of this range.
+_SHORTEST, _LONGEST = 150, 2000
+# A variant is finished when so many passes in a row have found nothing to do.
+_IDLE_PASSES = 60
+# A pass stops when so many attempts in a row have found nothing to do.
+_IDLE_ATTEMPTS = 5
+
+
+class Recipe(NamedTuple):
+    """How variants are made."""
+
+    freedom: Freedom = Freedom()
+    # The kinds to use, beside those that they need first; all if empty.
+    only: Sequence[str] = ()
+    # The most steps; drawn from the seed if None.
+    steps: int | None = None
+    # One of `STRATEGIES`; drawn from the seed if None.
+    strategy: str | None = None
+    all_passes: bool = False
+    # Overrides the chance that each of these passes is in a variant's swarm.
+    shares: Mapping[str, float] | None = None
+
+
+class Variant(NamedTuple):
+    binary: bytes
+    steps: list[Step]
+    # Steps that the validator showed to be our own mistakes, and that were left out.
+    faults: Sequence[str] = ()
+
+
+def generate(reference: Reference, seed: int, recipe: Recipe) -> Variant:
+    """A valid variant. The same arguments give the same bytes, and its log replays to them."""
+    variant = generate_unchecked(reference, seed, recipe)
+    if reference.shader.validator.complaint(variant.binary) is None:
+        return variant
+    mended = replay_validated(reference, variant.steps, sound=True)
+    judged = zip(variant.steps, mended.verdicts, strict=True)
+    faults = [f"{step.kind}: {verdict.reason}" for step, verdict in judged if verdict.outcome == DEFECTIVE]
+    # Overflow ids hang on the whole log, so the shorter log has the last word.
+    final = replay_validated(reference, mended.steps, sound=True)
+    return Variant(final.binary, final.steps, faults)
+
+
+def generate_unchecked(
+    reference: Reference, seed: int, recipe: Recipe, after_pass: Callable[[Builder, Pass], None] | None = None
+) -> Variant:
+    gen = Builder(reference.start(), Random(seed), recipe.freedom)
+    limit = int(_SHORTEST * (_LONGEST / _SHORTEST) ** gen.random()) if recipe.steps is None else recipe.steps
+    passes = _choose_passes(gen, recipe)
+    # With `only`, a final pass may be all that there is.
+    repeated = [one for one in passes if not one.final or recipe.only]
+    final = [one for one in passes if one not in repeated]
+
+    def run(one: Pass, stop: int) -> bool:
+        worked = _run_pass(gen, one, stop)
+        if after_pass and worked:
+            after_pass(gen, one)
+        return worked
+
+    order = schedule(recipe.strategy or gen.pick(STRATEGIES), gen, repeated)
+    one, idle = next(order), 0
+    stop = limit - limit // 16 * bool(final)
+    while len(gen.log) < stop and idle < _IDLE_PASSES:
+        worked = run(one, stop)
+        idle = 0 if worked else idle + 1
+        one = order.send(worked)
+    for one in gen.shuffled(final):
+        run(one, limit)
+    if recipe.steps is not None and len(gen.log) > limit:
+        # The last attempt took several steps at once; any prefix of a log is a log.
+        return _prefix(reference, gen.log[:limit])
+    return Variant(serialise(gen.module), gen.log)
+
+
+def _choose_passes(gen: Builder, recipe: Recipe) -> list[Pass]:
+    if recipe.only:
+        return passes_for(recipe.only)
+    passes = [one for one in all_passes().values() if recipe.freedom.own_kinds or not one.own]
+    if shares := recipe.shares:
+        passes = [one._replace(share=shares.get(one.name, one.share)) for one in passes]
+    return passes if recipe.all_passes else swarm(gen, passes)
+
+
+def _run_pass(gen: Builder, one: Pass, stop: int) -> bool:
+    log, first, idle = gen.log, len(gen.log), 0
+    for _ in range(one.attempts - gen.below(one.attempts // 2 + 1)):
+        if len(log) >= stop or idle == _IDLE_ATTEMPTS:
+            break
+        idle = 0 if gen.attempt(one.propose) else idle + 1
+    return len(log) > first
+
+
+def _prefix(reference: Reference, steps: list[Step]) -> Variant:
+    state = reference.start()
+    for step in steps:
+        step.apply(state)
+    return Variant(serialise(state.module), steps)

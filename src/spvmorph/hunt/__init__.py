@@ -1,0 +1,1 @@
+"""A campaign: generate, run, compare, shrink, report."""

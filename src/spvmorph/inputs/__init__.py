@@ -1,0 +1,1 @@
+"""What a shader runs on: reflection, job files and made-up inputs."""

@@ -1,0 +1,1 @@
+"""Making a failing case small: the log shrinker, the module reducer and their test runner."""

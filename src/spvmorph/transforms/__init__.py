@@ -1,0 +1,1 @@
+"""The kinds of step, the facts that they rest on, logs and replay."""

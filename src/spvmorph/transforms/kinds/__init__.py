@@ -1,0 +1,1 @@
+"""One package a family. Every module here is loaded, so a kind needs no registration."""

@@ -1,0 +1,1 @@
+"""Reshape blocks and branches."""

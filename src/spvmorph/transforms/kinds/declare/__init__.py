@@ -1,0 +1,1 @@
+"""Declare types, constants and variables for other steps to use."""

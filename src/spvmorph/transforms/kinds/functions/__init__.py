@@ -1,0 +1,1 @@
+"""Add functions, and change how they are called and left."""

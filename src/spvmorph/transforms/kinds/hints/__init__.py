@@ -1,0 +1,1 @@
+"""Change masks and decorations that do not bear on the result."""

@@ -1,0 +1,1 @@
+"""Add and reshape loads, stores and pointers."""

@@ -1,0 +1,1 @@
+"""Move, clone and flatten stretches of code."""

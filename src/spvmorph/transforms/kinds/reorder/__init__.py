@@ -1,0 +1,1 @@
+"""Exchange things whose order does not matter."""

@@ -1,0 +1,1 @@
+"""Spell one instruction as others."""

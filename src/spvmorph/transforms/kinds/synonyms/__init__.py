@@ -1,0 +1,1 @@
+"""Compute a value again in another way, and note that the two are equal."""

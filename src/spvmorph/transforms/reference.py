@@ -1,0 +1,50 @@
+"""A shader with its facts: where every variant starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from spvmorph.toolchain.shader import Shader, file_beside, open_shader
+from spvmorph.transforms.facts.file import Fact, FactConstantUniform, read_facts
+from spvmorph.transforms.facts.store import Facts
+from spvmorph.transforms.state import State
+
+
+class Reference:
+    def __init__(self, shader: Shader, facts: Sequence[Fact] = ()) -> None:
+        self.shader = shader
+        self.facts = facts
+
+    @cached_property
+    def _digest(self) -> tuple[State, list[Fact]]:
+        module = self.shader.module.copy()
+        known = Facts(module)
+        ignored = [fact for fact in self.facts if not fact.add_to(known)]
+        return State(module, known, self.shader.validator), ignored
+
+    def start(self) -> State:
+        """A state of its own for the caller to edit."""
+        return self._digest[0].copy()
+
+    @property
+    def ignored_facts(self) -> list[Fact]:
+        """The facts that do not fit the module."""
+        return self._digest[1]
+
+    @property
+    def uniform_values(self) -> list[tuple[int, int, Sequence[int], Sequence[int]]]:
+        """Set, binding, indices and words of each uniform that the facts give a value."""
+        return [
+            (fact.element.descriptor_set, fact.element.binding, fact.element.index, fact.words)
+            for fact in self.facts
+            if isinstance(fact, FactConstantUniform)
+        ]
+
+
+def open_reference(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Reference:
+    """The shader at `path`, with the facts that lie beside it."""
+    shader = open_shader(path, environment, options)
+    facts_path = file_beside(path, ".facts")
+    return Reference(shader, read_facts(facts_path) if facts_path.exists() else ())

@@ -1,0 +1,85 @@
+"""A module part-way through a log, with its facts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from spvmorph.ir.binary import MAX_ID_BOUND, serialise
+from spvmorph.ir.module import Module
+from spvmorph.toolchain.validator import Validator
+from spvmorph.transforms.facts.store import Facts
+
+if TYPE_CHECKING:
+    from spvmorph.transforms.step import Step
+
+Answer = TypeVar("Answer")
+
+
+class State:
+    def __init__(self, module: Module, facts: Facts, validator: Validator) -> None:
+        self.module = module
+        self.defs = module.defs
+        self.facts = facts
+        self.validator = validator
+        # The next overflow id. 0 while generating, when a step must bring every id that it needs.
+        self.next_overflow_id = 0
+        self._answers: dict[tuple[Callable[[State, int], Any], int], Any] = {}
+
+    def copy(self) -> State:
+        module = self.module.copy()
+        twin = State(module, self.facts.copy(module), self.validator)
+        twin.next_overflow_id = self.next_overflow_id
+        twin._answers = self._answers.copy()
+        return twin
+
+    @property
+    def replaying(self) -> bool:
+        """Whether steps come from a log. Only then are there overflow ids, or time to call the validator."""
+        return self.next_overflow_id != 0
+
+    def overflow_id(self) -> int:
+        """A spare id, for a step that needs more on replay than it recorded."""
+        assert self.replaying
+        self.next_overflow_id += 1
+        return self.next_overflow_id - 1
+
+    def are_fresh(self, ids: Iterable[int]) -> bool:
+        """Whether the ids are distinct, within the limit and not in use."""
+        listed = list(ids)
+        in_range = not listed or (min(listed) > 0 and max(listed) < MAX_ID_BOUND)
+        return in_range and len(set(listed)) == len(listed) and self.defs.keys().isdisjoint(listed)
+
+    def admits(self, step: Step) -> bool:
+        """The step's whole precondition: its fresh ids, then its kind's own."""
+        fields = step.fresh_fields
+        if len(fields) == 1 and not fields[0][1]:
+            only = getattr(step, fields[0][0])
+            return 0 < only < MAX_ID_BOUND and only not in self.defs and step.applies(self)
+        ids: list[int] = []
+        for name, repeated in fields:
+            ids += getattr(step, name) if repeated else (getattr(step, name),)
+        return (not ids or self.are_fresh(ids)) and step.applies(self)
+
+    def remembered(self, question: Callable[[State, int], Answer], subject: int) -> Answer:
+        """`question(self, subject)`, asked once. For what no step changes, such as the traits of a data type."""
+        key = question, subject
+        if key not in self._answers:
+            self._answers[key] = question(self, subject)
+        answer: Answer = self._answers[key]
+        return answer
+
+    def forget_answers(self) -> None:
+        """For the rare step that changes the module's version or capabilities."""
+        self._answers.clear()
+
+    def complaint(self) -> str | None:
+        """What the validator says of the module as it stands."""
+        complaint = self.validator.complaint(serialise(self.module))
+        return complaint and complaint.partition("\n")[0]
+
+    def complaint_after(self, step: Step) -> str | None:
+        """What the validator would say after the step. This costs as much as a hundred steps."""
+        trial = self.copy()
+        step.apply(trial)
+        return trial.complaint()

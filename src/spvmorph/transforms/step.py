@@ -1,0 +1,132 @@
+"""What a kind declares, and the tables of all kinds and passes."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from spvmorph.transforms.record import FRESH, SPARE, Record
+
+if TYPE_CHECKING:
+    from spvmorph.transforms.builder import Builder
+    from spvmorph.transforms.state import State
+
+Proposer = Callable[["Builder"], object]
+
+# Wire numbers below this are spirv-fuzz's.
+FIRST_OWN_NUMBER = 1000
+
+
+class Pass(NamedTuple):
+    """A proposer, with what the schedule needs to know of it."""
+
+    name: str
+    propose: Proposer
+    # The most calls of `propose` in one run of the pass.
+    attempts: int = 12
+    # The passes that it makes work for, which may follow it.
+    opens: Sequence[str] = ()
+    # The passes without which it has no work, in a module that has not been fuzzed.
+    needs: Sequence[str] = ()
+    # Runs once, after all the others.
+    final: bool = False
+    # The chance that a variant's swarm holds it.
+    share: float = 0.5
+    # Takes steps that spirv-fuzz does not know.
+    own: bool = False
+
+
+_KINDS: dict[str, type[Step]] = {}
+_PASSES: dict[str, Pass] = {}
+
+
+class Step(Record):
+    """One use of a kind. A subclass is the kind: its docstring's first line is its summary.
+
+    The three checks edit nothing, and are asked in order, each only if the one before has passed.
+    """
+
+    kind: ClassVar[str]
+    number: ClassVar[int]
+    family: ClassVar[str]
+    fresh_fields: ClassVar[tuple[tuple[str, bool], ...]]
+
+    def __init_subclass__(
+        cls,
+        number: int = 0,
+        attempts: int = 12,
+        opens: Sequence[str] = (),
+        needs: Sequence[str] = (),
+        final: bool = False,
+        share: float = 0.5,
+    ) -> None:
+        """`number` is the wire number; a class without one is only a base for kinds. For the rest see `Pass`."""
+        super().__init_subclass__()
+        cls.kind = "".join([f"_{letter.lower()}" if letter.isupper() else letter for letter in cls.__name__])[1:]
+        cls.number = number
+        cls.fresh_fields = tuple([(field.name, field.repeated) for field in cls.fields if field.role == FRESH])
+        if number:
+            cls.family = cls.__module__.split(".")[-2]
+            _KINDS[cls.kind] = cls
+            own = number >= FIRST_OWN_NUMBER
+            _PASSES[cls.kind] = Pass(cls.kind, cls.propose, attempts, opens, needs, final, share, own)
+
+    def applies(self, state: State) -> bool:
+        """The precondition. It is safe to ask with any field values, of any valid module."""
+        raise NotImplementedError
+
+    def defect(self, state: State) -> str | None:
+        """Why the step would leave an invalid module, though spirv-fuzz would take it."""
+        return None
+
+    def hazard(self, state: State) -> str | None:
+        """How the step may change the result, or make it undefined."""
+        return None
+
+    def apply(self, state: State) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def propose(cls, gen: Builder) -> object:
+        """Try one random site: take the steps that it needs first, then the step itself."""
+        raise NotImplementedError
+
+    def fresh_ids(self) -> list[int]:
+        return list(self.ids(FRESH, SPARE))
+
+    @classmethod
+    def summary(cls) -> str:
+        return (cls.__doc__ or "").strip().partition("\n")[0]
+
+
+def compound_pass(
+    attempts: int = 12, opens: Sequence[str] = (), final: bool = False, share: float = 0.5, own: bool = False
+) -> Callable[[Proposer], Proposer]:
+    """Declare a proposer that is no one kind's. The function's name is the pass's."""
+
+    def register(propose: Proposer) -> Proposer:
+        _PASSES[propose.__name__] = Pass(propose.__name__, propose, attempts, opens, (), final, share, own)
+        return propose
+
+    return register
+
+
+@cache
+def all_kinds() -> dict[str, type[Step]]:
+    """Every kind by name, in the order of wire numbers."""
+    root = os.path.join(os.path.dirname(__file__), "kinds")
+    for family in sorted(os.listdir(root)):
+        for name in sorted(os.listdir(os.path.join(root, family))) if family.isalpha() else ():
+            if name.endswith(".py") and name != "__init__.py":
+                importlib.import_module(f"{__package__}.kinds.{family}.{name[:-3]}")
+    return dict(sorted(_KINDS.items(), key=lambda item: item[1].number))
+
+
+@cache
+def all_passes() -> dict[str, Pass]:
+    """Every pass by name, in an order that does not hang on what was imported first."""
+    all_kinds()
+    return dict(sorted(_PASSES.items()))

@@ -1,0 +1,83 @@
+"""Where an instruction may go, and which values it may use there."""
+
+from __future__ import annotations
+
+from spvmorph.ir.grammar import op
+from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.opcodes import MERGES, TERMINATORS
+from spvmorph.transforms.vocabulary.sites import Site
+
+
+def can_insert_before(inst: Inst) -> bool:
+    """Whether an ordinary instruction may go there: not among phis or variables, nor after a merge."""
+    if inst.op in TERMINATORS:
+        insts = inst.home.insts
+        return len(insts) < 2 or insts[-2].op not in MERGES
+    return inst.op != op.Phi and inst.op != op.Variable
+
+
+def insertion_point(module: Module, site: Site) -> Inst | None:
+    """The instruction that the site names, if an ordinary one may go before it."""
+    inst = site.find(module)
+    return inst if inst and can_insert_before(inst) else None
+
+
+def block_start(block: Block) -> int:
+    """The first position after the block's phis or variables."""
+    position, insts = 0, block.insts
+    while insts[position].op == op.Phi or insts[position].op == op.Variable:
+        position += 1
+    return position
+
+
+def block_end(block: Block) -> Inst:
+    """The last instruction that another may go before: the merge, or else the terminator."""
+    return block.merge or block.insts[-1]
+
+
+def is_reachable(block: Block) -> bool:
+    return block.function.dominance.reaches(block)
+
+
+def available_before(value: Inst, site: Inst) -> bool:
+    """Whether an instruction just before `site` may use the value. In unreachable code only variables may be."""
+    home, block = value.block, site.block
+    assert block is not None
+    if home is None:
+        return value.op != op.FunctionParameter or value in block.function.params
+    if home.function is not block.function or value is site:
+        return False
+    if not block.function.dominance.dominates(home, block):
+        return value.op == op.Variable
+    return home is not block or value.op == op.Label or block.insts.index(value) < block.insts.index(site)
+
+
+def available_at_use(value: Inst, user: Inst, position: int) -> bool:
+    """Whether the operand at `position` may hold the value. A phi uses it at the end of its predecessor."""
+    if value.block is None:
+        return available_before(value, user)
+    block = user.home
+    dominance = block.function.dominance
+    if value is user or not dominance.reaches(block):
+        return False
+    if user.op == op.Phi:
+        return dominance.dominates(value.block, block.function.module.blocks[user.args[position + 1]])
+    return available_before(value, user)
+
+
+def before_use(user: Inst, position: int) -> Inst:
+    """The instruction before which to compute a new value for this operand."""
+    if user.op == op.Phi:
+        return block_end(user.home.function.module.blocks[user.args[position + 1]])
+    return block_end(user.home) if user.op in TERMINATORS else user
+
+
+def parts_sampled_image(site: Inst) -> bool:
+    """Whether a cut before `site` would part an OpSampledImage from a use; the two must share a block."""
+    block = site.home
+    if not block.function.module.by_opcode[op.SampledImage]:
+        return False
+    position = block.insts.index(site)
+    images = {inst.id for inst in block.insts[:position] if inst.op == op.SampledImage}
+    return bool(images) and any(not images.isdisjoint(inst.used_ids) for inst in block.insts[position:])
