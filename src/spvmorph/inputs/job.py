@@ -1,0 +1,212 @@
+"""Everything that one run of a shader reads, and what it gives back.
+
+A fragment shader runs once for each pixel of the frame, under one front-facing triangle, with one sample.
+FragCoord is (x + 0.5, y + 0.5, 0.5, 1). PrimitiveId, Layer, ViewIndex, SampleId and ShadingRate are 0.
+A vertex shader runs for VertexIndex 0 to `vertices` - 1. InstanceIndex, BaseVertex, BaseInstance, DrawIndex and
+ViewIndex are 0. All data is little-endian.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spvmorph.inputs.formats import FORMATS, WORD_TYPES
+
+RUNNABLE_STAGES = ("compute", "fragment", "vertex")
+FRAGMENT_DEPTH = 0.5
+# The `location` of a vertex shader's Position among its outputs.
+POSITION = -1
+
+
+class Place(NamedTuple):
+    """A descriptor. `element` is its index in an array of descriptors, or 0."""
+
+    set: int
+    binding: int
+    element: int = 0
+
+    def __str__(self) -> str:
+        return f"set {self.set} binding {self.binding}" + f" element {self.element}" * bool(self.element)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """`kind` is uniform or storage. `pointers` are the offsets in `data` that hold a pointee's address."""
+
+    place: Place
+    kind: str
+    writable: bool
+    data: bytes
+    pointers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pointee:
+    """Memory that a shader reaches by address. `Job.pointees[i]` stands at `address_of(i)`, in outputs too."""
+
+    data: bytes
+    pointers: tuple[int, ...] = ()
+
+
+def address_of(pointee: int) -> int:
+    return pointee + 1 << 32
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image of one mip level, or a texel buffer.
+
+    `kind` is sampled, storage or input (an input attachment, with `attachment` as its index).
+    `dim` is 1d, 2d, 3d, cube or buffer. `layers` counts faces: six a cube, as +X -X +Y -Y +Z -Z.
+    `data` runs through x, then y, z and layers. With several samples, all samples of all texels are alike.
+    """
+
+    place: Place
+    kind: str
+    writable: bool
+    dim: str
+    arrayed: bool
+    format: str
+    size: tuple[int, int, int]
+    layers: int
+    samples: int
+    data: bytes
+    attachment: int = 0
+
+    def texels(self) -> NDArray[Any]:
+        """What a shader reads, indexed by [layer, z, y, x, channel]."""
+        return FORMATS[self.format].decode(self.data).reshape(self.layers, *self.size[::-1], 4)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`filter` (nearest or linear) serves magnifying and minifying alike, so the level of detail has no effect.
+
+    `address` is repeat, mirror or clamp (to the edge). With `compare`, a sample is 1 where reference <= texel.
+    A combined image sampler is an Image and a Sampler at one place.
+    """
+
+    place: Place
+    filter: str = "nearest"
+    address: str = "repeat"
+    compare: bool = False
+
+
+class Slot(NamedTuple):
+    """A scalar or vector of 32-bit numbers that passes in or out of the stage. `kind` is float, int or uint."""
+
+    location: int
+    component: int
+    kind: str
+    lanes: int
+
+    def __str__(self) -> str:
+        if self.location == POSITION:
+            return "position"
+        return f"location {self.location}" + f" component {self.component}" * bool(self.component)
+
+
+@dataclass(frozen=True)
+class StageInput:
+    """`data` has rows of `slot.lanes` numbers.
+
+    A vertex attribute has a row for each vertex. A fragment input has three: its value at the frame's top left
+    corner, and how much it grows per pixel in x and in y. Those two are zero for integers and Flat inputs.
+    """
+
+    slot: Slot
+    data: bytes
+
+    def rows(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, WORD_TYPES[self.slot.kind]).reshape(-1, self.slot.lanes)
+
+    def interpolated(self, x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+        """A fragment input's row at each FragCoord. A device may round it by a few ULP of its largest value."""
+        origin, per_x, per_y = self.rows().astype(np.float64)
+        return np.asarray(origin + x[..., None] * per_x + y[..., None] * per_y, WORD_TYPES[self.slot.kind])
+
+
+class Block(NamedTuple):
+    """One part of a run's result. `source` is a Buffer, an Image, a pointee's number or an output Slot."""
+
+    name: str
+    source: Buffer | Image | int | Slot
+    size: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """Complete and concrete. A reference's job also runs its variants, reductions and translations."""
+
+    # One of RUNNABLE_STAGES, or of the other names in `reflection.STAGES`.
+    stage: str
+    entry_point: str
+    # Why the shader can be compiled but not run, or "".
+    unrunnable: str = ""
+    buffers: tuple[Buffer, ...] = ()
+    images: tuple[Image, ...] = ()
+    samplers: tuple[Sampler, ...] = ()
+    acceleration_structures: tuple[Place, ...] = ()
+    push_constants: bytes = b""
+    push_pointers: tuple[int, ...] = ()
+    pointees: tuple[Pointee, ...] = ()
+    # SpecId and value (four bytes for a boolean). Constants not named here keep their defaults.
+    specialisation: tuple[tuple[int, bytes], ...] = ()
+    inputs: tuple[StageInput, ...] = ()
+    outputs: tuple[Slot, ...] = ()
+    workgroups: tuple[int, int, int] = (1, 1, 1)
+    frame: tuple[int, int] = (32, 32)
+    vertices: int = 48
+
+    @property
+    def attachments(self) -> list[Slot]:
+        """A fragment shader's colour attachments, by location: four lanes each, whatever the shader declares."""
+        kinds = {slot.location: slot.kind for slot in self.outputs if self.stage == "fragment"}
+        return [Slot(location, 0, kind, 4) for location, kind in sorted(kinds.items())]
+
+    def blocks(self) -> list[Block]:
+        """What a run gives back, in order: writable buffers, writable images, pointees, then the stage's outputs.
+
+        An attachment runs through x and then y. It is 0 where a fragment is discarded, and in the components that
+        `outputs` leaves out. A vertex output has a row for each vertex, Position first. An output that the shader
+        declares and does not write holds anything.
+        """
+        blocks = [Block(f"buffer {each.place}", each, len(each.data)) for each in self.buffers if each.writable]
+        blocks += [Block(f"image {each.place}", each, len(each.data)) for each in self.images if each.writable]
+        blocks += [Block(f"pointee {number}", number, len(each.data)) for number, each in enumerate(self.pointees)]
+        pixels = self.frame[0] * self.frame[1]
+        blocks += [Block(f"attachment {slot.location}", slot, 16 * pixels) for slot in self.attachments]
+        if self.stage == "vertex":
+            blocks += [Block(f"output {slot}", slot, 4 * slot.lanes * self.vertices) for slot in self.outputs]
+        return blocks
+
+
+class Outputs(Mapping[str, bytes]):
+    """The bytes of each of `Job.blocks()`, by name and in that order."""
+
+    def __init__(self, job: Job, contents: Sequence[bytes]) -> None:
+        self._contents = {block.name: data for block, data in zip(job.blocks(), contents, strict=True)}
+
+    @classmethod
+    def from_raw(cls, job: Job, raw: bytes) -> Outputs:
+        ends = np.cumsum([0, *(block.size for block in job.blocks())]).tolist()
+        return cls(job, [raw[start:end] for start, end in itertools.pairwise(ends)])
+
+    def raw(self) -> bytes:
+        """What `run --dump` writes."""
+        return b"".join(self._contents.values())
+
+    def __getitem__(self, name: str) -> bytes:
+        return self._contents[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._contents)
+
+    def __len__(self) -> int:
+        return len(self._contents)
