@@ -62,6 +62,13 @@ class Dominance:
         """Whether every path to `second` passes `first`. A reachable block dominates itself."""
         return self._sets.get(second, 0) & self._bits.get(first, 0) != 0
 
+    def has_bypass(self, source: Block, target: Block) -> bool:
+        """Whether an edge can go with no dominator changed: it is unreachable, or all paths to it pass another."""
+        return source not in self._sets or any(
+            other is not source and self.dominates(other, source) and not self.dominates(target, other)
+            for other in target.predecessors
+        )
+
     def note_split(self, head: Block, tail: Block) -> None:
         if head not in self._sets:
             return

@@ -111,7 +111,7 @@ class Module(Index):
             inst.block = block
             self._enter(inst)
             if inst.op in _CONTROL:
-                _control_changed(block.function, edges=inst.op in TERMINATORS)
+                _control_placed(inst)
 
     def insert_before(self, site: Inst, *insts: Inst) -> None:
         block = site.home
@@ -137,7 +137,7 @@ class Module(Index):
         block.insts.insert(position, inst)
         inst.block = block
         if inst.op in _CONTROL:
-            _control_changed(block.function, edges=inst.op in TERMINATORS)
+            _control_placed(inst)
 
     def move_global(self, inst: Inst, position: int) -> None:
         self.globals.remove(inst)
@@ -331,7 +331,11 @@ class Module(Index):
         dominance = block.function._dominance
         patched = (
             dominance is not None
-            and all(label in targets for label in old_targets)
+            and all(
+                label in self.blocks and dominance.has_bypass(block, self.blocks[label])
+                for label in old_targets
+                if label not in targets
+            )
             and all(
                 label in self.blocks and dominance.absorbs_edge(block, self.blocks[label])
                 for label in targets
@@ -339,6 +343,15 @@ class Module(Index):
             )
         )
         _control_changed(block.function, edges=not patched)
+
+
+def _control_placed(inst: Inst) -> None:
+    block = inst.home
+    _control_changed(block.function, edges=inst.op in TERMINATORS)
+    # Not even a line marker may stand between a merge instruction and its branch.
+    if (merge := block.merge) and block.terminator.prefix:
+        merge.prefix += block.terminator.prefix
+        block.terminator.prefix = ()
 
 
 def _control_changed(function: Function, edges: bool) -> None:

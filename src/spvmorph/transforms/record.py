@@ -111,8 +111,11 @@ class Record:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Record) and self._key() == other._key()
 
-    def __hash__(self) -> int:
+    def _hash(self) -> int:
         return hash(self._key())
+
+    # Defined as a method, it would make mypy take the classes themselves to be unhashable.
+    __hash__: ClassVar[Any] = _hash
 
     def __repr__(self) -> str:
         values = ", ".join(f"{field.name}={getattr(self, field.name)!r}" for field in self.fields)

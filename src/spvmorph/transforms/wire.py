@@ -41,7 +41,7 @@ class Schema(Generic[Item]):
 
     def to_binary(self, items: Iterable[Item]) -> bytes:
         names = self._names
-        plain = [{names[type(item)]: _encoder(item.__class__)(item)} for item in items]
+        plain = [{names[type(item)]: _encoder(type(item))(item)} for item in items]
         data: bytes = self._message(**{self._noun: plain}).SerializeToString()
         return data
 
@@ -131,7 +131,7 @@ def _each(field: Field, convert: Convert) -> Convert:
 
 
 @cache
-def _encoder(cls: Any) -> Convert:
+def _encoder(cls: type[Record]) -> Convert:
     """Turns a record into the plain dictionary that a message's constructor takes."""
     plain = [(field.wire_name, field.name) for field in cls.fields if field.element in (int, bool)]
     nested = [
@@ -150,7 +150,7 @@ def _encoder(cls: Any) -> Convert:
 
 
 @cache
-def _decoder(cls: Any) -> Convert:
+def _decoder(cls: type[Record]) -> Convert:
     def converter(field: Field) -> Convert | None:
         if field.element in (int, bool):
             return list if field.repeated else None
@@ -171,7 +171,7 @@ def _pair_tuple(message: Any) -> tuple[int, int]:
 
 
 @cache
-def _json_fields(cls: Any) -> list[tuple[str, str, Convert | None]]:
+def _json_fields(cls: type[Record]) -> list[tuple[str, str, Convert | None]]:
     def converter(field: Field) -> Convert | None:
         if field.choices:
             return lambda value: field.choices[value] if 0 <= value < len(field.choices) else value

@@ -8,6 +8,8 @@ from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import MERGES, TERMINATORS
 from spvmorph.transforms.vocabulary.sites import Site
 
+_DEBUG_FUNCTION_DEFINITION = 101
+
 
 def can_insert_before(inst: Inst) -> bool:
     """Whether an ordinary instruction may go there: not among phis or variables, nor after a merge."""
@@ -71,6 +73,12 @@ def before_use(user: Inst, position: int) -> Inst:
     if user.op == op.Phi:
         return block_end(user.home.function.module.blocks[user.args[position + 1]])
     return block_end(user.home) if user.op in TERMINATORS else user
+
+
+def belongs_in_entry_block(module: Module, inst: Inst) -> bool:
+    if inst.op == op.ExtInst and inst.args[1] == _DEBUG_FUNCTION_DEFINITION:
+        return module.extended_set(inst).startswith("NonSemantic.Shader.DebugInfo")
+    return inst.op == op.Variable
 
 
 def parts_sampled_image(site: Inst) -> bool:

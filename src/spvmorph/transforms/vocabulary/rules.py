@@ -71,6 +71,11 @@ def allows_number(state: State, type_opcode: int, width: int) -> bool:
     return width == 32 or has_capability(state, _ARITHMETIC_CAPABILITIES.get((type_opcode, width), -1))
 
 
+def allows_twin_targets(state: State) -> bool:
+    """Whether a conditional branch may name one label twice."""
+    return state.module.version < SPIRV_1_6 and not has_extension(state, "SPV_KHR_maximal_reconvergence")
+
+
 def uses_vulkan_memory_model(state: State) -> bool:
     return any(inst.args[1] == MemoryModel.Vulkan for inst in state.module.by_opcode[op.MemoryModel])
 

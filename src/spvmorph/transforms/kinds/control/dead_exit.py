@@ -1,0 +1,92 @@
+"""Leaving the function from a dead block."""
+
+from __future__ import annotations
+
+from spvmorph.ir import types
+from spvmorph.ir.constructs import nest_of
+from spvmorph.ir.dominance import Dominance
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import ExecutionModel
+from spvmorph.ir.nodes import Block
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.record import literal, ref
+from spvmorph.transforms.state import State
+from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary import edges, rules
+from spvmorph.transforms.vocabulary.placement import available_before
+
+
+class ReplaceBranchFromDeadBlockWithExit(
+    Step, number=82, attempts=4, opens=("merge_function_returns",), needs=("add_dead_block",)
+):
+    """Ends a dead block with a return, a kill or OpUnreachable."""
+
+    block_id: int = ref(1)
+    opcode: int = literal(2)
+    return_value_id: int = ref(3)
+
+    def applies(self, state: State) -> bool:
+        block = state.module.blocks.get(self.block_id)
+        if block is None or not _may_exit(state, block) or self.opcode not in _exits(state, block):
+            return False
+        if self.opcode == op.ReturnValue:
+            value = state.defs.get(self.return_value_id)
+            if not value or value.type != block.function.inst.type or not available_before(value, block.terminator):
+                return False
+        return _has_bypass(block) or not _branches_back_to_own_dependant(block)
+
+    def defect(self, state: State) -> str | None:
+        block = state.module.blocks[self.block_id]
+        if block.is_loop_header:
+            return "a loop header must end in a branch"
+        if self.opcode == op.ReturnValue and state.defs[self.return_value_id].op == op.Function:
+            return "a function is not a value"
+        return None if _has_bypass(block) else state.complaint_after(self)
+
+    def apply(self, state: State) -> None:
+        block = state.module.blocks[self.block_id]
+        edges.drop_phi_inputs(state.module, block.successors[0], block.id)
+        state.module.rewrite(block.terminator, self.opcode, [self.return_value_id][: self.opcode == op.ReturnValue])
+
+    @classmethod
+    def propose(cls, gen: Builder) -> None:
+        block = gen.dead_block()
+        if _may_exit(gen.state, block) and _has_bypass(block):
+            opcode = gen.pick(_exits(gen.state, block))
+            value = gen.zero(block.function.inst.type, irrelevant=True) if opcode == op.ReturnValue else 0
+            gen.take(cls(block.id, opcode, value))
+
+
+def _may_exit(state: State, block: Block) -> bool:
+    if block.id not in state.facts.dead_blocks or block.terminator.op != op.Branch:
+        return False
+    if edges.edge_count(block.successors[0]) < 2 or edges.phi_reads_unreachable_code(block.function):
+        return False
+    nest = nest_of(block)
+    while nest.loop and not nest.in_continue:
+        nest = nest_of(nest.loop)
+    return not nest.in_continue
+
+
+def _exits(state: State, block: Block) -> list[int]:
+    is_void = types.opcode_of(state.module, block.function.inst.type) == op.TypeVoid
+    may_kill = rules.stages(state) <= {ExecutionModel.Fragment}
+    return [op.Unreachable, op.Return if is_void else op.ReturnValue, *[op.Kill] * may_kill]
+
+
+def _has_bypass(block: Block) -> bool:
+    """Whether dropping the block's branch is sure to leave every dominator as it is."""
+    return block.function.dominance.has_bypass(block, block.successors[0])
+
+
+def _branches_back_to_own_dependant(exiting: Block) -> bool:
+    """Whether, with the block's branch gone, some block would stand after a successor that it dominates."""
+    blocks = exiting.function.blocks
+    dominance = Dominance(blocks[0], lambda block: [] if block is exiting else block.successors)
+    position = {block: number for number, block in enumerate(blocks)}
+    return any(
+        position[block] > position[successor] and dominance.dominates(block, successor)
+        for block in blocks
+        if block is not exiting
+        for successor in block.successors
+    )

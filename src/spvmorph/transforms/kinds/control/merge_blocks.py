@@ -1,0 +1,88 @@
+"""Folding a block into its predecessor."""
+
+from __future__ import annotations
+
+from spvmorph.ir.constructs import header_merging_at, loop_continuing_at, merges_naming, nest_of
+from spvmorph.ir.grammar import op
+from spvmorph.ir.nodes import Block
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.record import ref
+from spvmorph.transforms.state import State
+from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.effects import CONVERGENT, functions_executing
+from spvmorph.transforms.vocabulary.placement import is_reachable
+
+
+class MergeBlocks(Step, number=23, attempts=10, share=0.35):
+    """Folds a block into its only predecessor."""
+
+    block_id: int = ref(1)
+
+    def applies(self, state: State) -> bool:
+        tail = state.module.blocks.get(self.block_id)
+        if tail is None or len(tail.predecessors) != 1:
+            return False
+        head = tail.predecessors[0]
+        if head.terminator.op != op.Branch or not is_reachable(head):
+            return False
+        can_end_header = not tail.merge and tail.terminator.op in (op.Branch, op.BranchConditional)
+        if head.merge and not can_end_header and not _leaves_own_loop(head, tail):
+            return False
+        if not merges_naming(tail):
+            return True
+        if header_merging_at(tail) and rules.has_extension(state, "SPV_KHR_maximal_reconvergence"):
+            return False
+        switch = nest_of(head).switch
+        return not header_merging_at(head) and not (switch and head.id in switch.successor_ids)
+
+    def _blocks(self, state: State) -> tuple[Block, Block]:
+        tail = state.module.blocks[self.block_id]
+        return tail.predecessors[0], tail
+
+    def defect(self, state: State) -> str | None:
+        head, tail = self._blocks(state)
+        has_two_roles = merges_naming(tail) and loop_continuing_at(head)
+        return state.complaint_after(self) if has_two_roles or _leaves_own_loop(head, tail) else None
+
+    def hazard(self, state: State) -> str | None:
+        head, tail = self._blocks(state)
+        if any(phi.id in state.module.decorations for phi in tail.phis):
+            return "a phi's decorations pass to the value that replaces it"
+        if merges_naming(tail) and _converges(state, head):
+            return "an operation across invocations moves to where more of them take part"
+        return None
+
+    def apply(self, state: State) -> None:
+        module = state.module
+        head, tail = self._blocks(state)
+        merge = head.merge
+        if merge and _leaves_own_loop(head, tail):
+            module.remove(merge)
+            merge = None
+        for phi in tail.phis:
+            rules.copy_decorations(state, phi.id, phi.args[0])
+            module.replace_uses(phi.id, phi.args[0])
+            module.remove(phi)
+        module.join(head, tail)
+        if merge:
+            module.move(merge, head, len(head.insts) - 2)
+
+    @classmethod
+    def propose(cls, gen: Builder) -> None:
+        head = gen.instruction(op.Branch).home
+        tail = head.successors[0]
+        if not _leaves_own_loop(head, tail) and not (merges_naming(tail) and loop_continuing_at(head)):
+            gen.take(cls(tail.id))
+
+
+def _leaves_own_loop(head: Block, tail: Block) -> bool:
+    return head.is_loop_header and head.insts[-2].args[0] == tail.id
+
+
+def _converges(state: State, block: Block) -> bool:
+    module = state.module
+    callees = [module.function_by_id[inst.args[0]] for inst in block.insts if inst.op == op.FunctionCall]
+    return any(inst.op in CONVERGENT for inst in block.insts) or (
+        bool(callees) and not functions_executing(module, CONVERGENT).isdisjoint(callees)
+    )
