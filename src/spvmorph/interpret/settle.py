@@ -1,0 +1,50 @@
+"""Finding made-up inputs on which a shader is well defined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from spvmorph.inputs.job import Job
+from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UndefinedBehaviourError
+from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
+from spvmorph.ir.module import Module
+
+ATTEMPTS = 8
+# Running out of budget is slow, so it is not tried for long.
+_OVERRUNS = 2
+
+
+class Settled(NamedTuple):
+    job: Job
+    expected: Expected
+
+
+def settle(
+    module: Module, job_for: Callable[[int], Job], budget: int = DEFAULT_BUDGET, wanted_share: float = 0.0
+) -> Settled:
+    """The first of `job_for(0)`, `job_for(1)`, ... on which the module is well defined. Raises the first failure.
+
+    A hunt asks for a `wanted_share` of the outputs to be compared, and gets the best job if none gives so much.
+    """
+    tried: list[Job] = []
+    found: list[Settled] = []
+    failures: list[NoResultError] = []
+    for attempt in range(ATTEMPTS):
+        job = job_for(attempt)
+        if job in tried:
+            continue
+        tried.append(job)
+        try:
+            expected = interpret(module, job, budget)
+        except (UndefinedBehaviourError, OutOfBudgetError) as failure:
+            failures.append(failure)
+            if sum(isinstance(each, OutOfBudgetError) for each in failures) == _OVERRUNS:
+                break
+        else:
+            found.append(Settled(job, expected))
+            if expected.compared_share >= wanted_share or not expected.leeway:
+                break
+    if not found:
+        raise failures[0]
+    return max(found, key=lambda settled: settled.expected.compared_share)
