@@ -21,7 +21,7 @@ from spvmorph.inputs.formats import FORMATS, WORD_TYPES
 RUNNABLE_STAGES = ("compute", "fragment", "vertex")
 FRAGMENT_DEPTH = 0.5
 # The `location` of a vertex shader's Position among its outputs.
-POSITION = -1
+POSITION = 0xFFFF
 
 
 class Place(NamedTuple):
@@ -174,7 +174,7 @@ class Job:
         """What a run gives back, in order: writable buffers, writable images, pointees, then the stage's outputs.
 
         An attachment runs through x and then y. It is 0 where a fragment is discarded, and in the components that
-        `outputs` leaves out. A vertex output has a row for each vertex, Position first. An output that the shader
+        `outputs` leaves out. A vertex output has a row for each vertex; Position comes last. An output that the shader
         declares and does not write holds anything.
         """
         blocks = [Block(f"buffer {each.place}", each, len(each.data)) for each in self.buffers if each.writable]

@@ -1,0 +1,53 @@
+"""GraphicsFuzz's shader-job JSON, put into the words of our job files."""
+
+from __future__ import annotations
+
+from typing import Any, TypeGuard
+
+from spvmorph.errors import MalformedError
+
+# GraphicsFuzz's shaders are written for its default frame.
+_FRAME = {"width": 256, "height": 256}
+
+
+def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
+    return isinstance(data, dict) and any(
+        name in ("$compute", "$framebuffer") or (isinstance(entry, dict) and "func" in entry)
+        for name, entry in data.items()
+    )
+
+
+def from_shader_job(data: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "buffers": [],
+        "images": [],
+        "frame": [*_FRAME.values()] if "$compute" not in data else [32, 32],
+    }
+    for name, entry in data.items():
+        try:
+            _add_entry(settings, name, entry)
+        except KeyError as error:
+            raise MalformedError(f"{name} has no {error}") from None
+        except (TypeError, AttributeError):
+            raise MalformedError(f"{name} is not laid out as in a GraphicsFuzz shader job") from None
+    return settings
+
+
+def _add_entry(settings: dict[str, Any], name: str, entry: Any) -> None:
+    if name == "$framebuffer":
+        settings["frame"] = [entry["width"], entry["height"]]
+    elif name == "$compute":
+        settings["workgroups"] = entry["num_groups"]
+        if "buffer" in entry:
+            values = [field["data"] for field in entry["buffer"]["fields"]]
+            settings["buffers"].append({"binding": entry["buffer"]["binding"], "values": values})
+    elif name.startswith("$"):
+        return  # such as $grid, which divides the frame into more triangles
+    elif entry["func"].startswith("sampler"):
+        settings["images"].append({"binding": entry["binding"]})
+    elif not entry["func"].startswith("glUniform"):
+        raise MalformedError(f"{name} has the unknown func {entry['func']!r}")
+    elif entry.get("push_constant"):
+        settings["push_constants"] = {"values": entry["args"]}
+    else:
+        settings["buffers"].append({"binding": entry["binding"], "values": entry["args"]})

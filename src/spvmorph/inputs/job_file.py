@@ -1,0 +1,67 @@
+"""Reading and writing job files."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from spvmorph.errors import MalformedError
+from spvmorph.files import blaming, read_text
+from spvmorph.inputs.graphicsfuzz import from_shader_job, is_shader_job
+from spvmorph.inputs.job import Job
+from spvmorph.inputs.settings import Settings
+from spvmorph.inputs.typed import decode, encode
+from spvmorph.toolchain.shader import GLSL_STAGES
+
+VERSION = 1
+
+
+def job_text(job: Job) -> str:
+    """A file that holds the whole job, so that no later release makes anything up for it."""
+    return json.dumps({"version": VERSION, "job": encode(job)}, indent=1) + "\n"
+
+
+def read_settings(path: Path) -> Settings:
+    with blaming(path):
+        return parse_settings(read_text(path))
+
+
+def parse_settings(text: str) -> Settings:
+    """From our own format, or GraphicsFuzz's."""
+    data = _parse_json(text)
+    if is_shader_job(data):
+        data = from_shader_job(data)
+    elif isinstance(data, dict) and data.get("version", VERSION) != VERSION:
+        raise MalformedError(f"this release reads job files of version {VERSION}, not {data['version']!r:.20}")
+    settings = decode(Settings, data)
+    if settings.job and settings != Settings(job=settings.job):
+        raise MalformedError("`job` is a whole job, so nothing can be set beside it")
+    return settings
+
+
+def shader_job_beside(shader: Path) -> Path | None:
+    """GraphicsFuzz's NAME.json, for a shader such as NAME.frag or NAME.frag.spv."""
+    staged = shader if shader.suffix[1:] in GLSL_STAGES else shader.with_suffix("")
+    path = staged.with_suffix(".json")
+    if staged.suffix[1:] not in GLSL_STAGES or not path.is_file():
+        return None
+    with blaming(path):
+        return path if is_shader_job(_parse_json(read_text(path))) else None
+
+
+def _parse_json(text: str) -> object:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise MalformedError("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise MalformedError(f"not JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    table: dict[str, object] = {}
+    for key, value in pairs:
+        if key in table:
+            raise MalformedError(f"the key {key!r} stands twice")
+        table[key] = value
+    return table
