@@ -1,1 +1,1 @@
-"""Making a failing case small: the log shrinker, the module reducer and their test runner."""
+"""Shrinking logs and reducing modules, with the test runner that they share."""

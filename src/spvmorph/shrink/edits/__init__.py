@@ -1,0 +1,1 @@
+"""The cuts that the reducer makes in a module."""

@@ -1,0 +1,117 @@
+"""Cuts in types: struct members, and the arrays, vectors and structs that wrap one part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spvmorph.ir import types
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import TYPES
+from spvmorph.shrink.edits.draft import Cut, Draft, Sites
+
+# Where the indices start. The composite, or the pointer to it, stands just before them.
+_CHAINS = {op.AccessChain: 1, op.InBoundsAccessChain: 1}
+_FIRST_INDEX = _CHAINS | {op.CompositeExtract: 1, op.CompositeInsert: 2}
+_FORMATTED = (StorageClass.Input, StorageClass.Output)
+_BUILDERS = (op.CompositeConstruct, op.ConstantComposite, op.SpecConstantComposite)
+_OF_MEMBERS = (op.MemberName, op.MemberDecorate, op.MemberDecorateString)
+
+
+def _indexings(module: Module) -> Iterator[tuple[int, Inst, int, int | None]]:
+    """Each index in the module: the type indexed, the instruction, the position and, if it is constant, the value."""
+    for opcode, first in _FIRST_INDEX.items():
+        for inst in module.by_opcode[opcode]:
+            outer = types.type_of(module, inst.args[first - 1])
+            outer = types.pointee(module, outer) or outer
+            for at in range(first, len(inst.args)):
+                index = types.constant_bits(module, inst.args[at]) if opcode in _CHAINS else inst.args[at]
+                yield outer, inst, at, index
+                outer = types.element_type(module, outer) or types.part_type(module, outer, [index or 0])
+
+
+def _unused_members(draft: Draft) -> Sites:
+    """A member is named by its place from the end, which stays the same while earlier members go."""
+    used = {(outer, index) for outer, _, _, index in _indexings(draft.module)}
+    for struct in draft.module.by_opcode[op.TypeStruct]:
+        count = len(struct.args)
+        yield from ((struct, count - at) for at in range(count) if count > 1 and (struct.id, at) not in used)
+
+
+def _drop_member(draft: Draft, struct: Inst, from_end: int) -> None:
+    module, member = draft.module, len(struct.args) - from_end
+    indexings = [(inst, at, index or 0) for outer, inst, at, index in _indexings(module) if outer == struct.id]
+    if member < 0 or len(struct.args) == 1 or any(index == member for _, _, index in indexings):
+        return
+    for inst, at, index in indexings:
+        if index > member:
+            index_type = types.type_of(module, inst.args[at])
+            lower = draft.declared(op.Constant, index_type, index - 1) if inst.op in _CHAINS else index - 1
+            module.set_arg(inst, at, lower)
+    for user in module.users[struct.id][:]:
+        if user.op in _OF_MEMBERS and user.args[1] == member:
+            draft.remove(user)
+        elif user.op in _OF_MEMBERS and user.args[1] > member:
+            module.set_arg(user, 1, user.args[1] - 1)
+    for inst in [struct, *(value for value in module.by_type[struct.id] if value.op in _BUILDERS)]:
+        module.rewrite(inst, inst.op, inst.args[:member] + inst.args[member + 1 :])
+
+
+def _interface_types(module: Module) -> set[int]:
+    """The types that must go on fitting the formats of attachments, vertex buffers and images."""
+    variables = [inst for inst in module.globals if inst.op == op.Variable and inst.args[0] in _FORMATTED]
+    found = {inner for inst in variables for inner in types.nested_types(module, types.pointee(module, inst.type))}
+    return found | {image.args[0] for image in module.by_opcode[op.TypeImage]}
+
+
+def _substitutions(draft: Draft) -> Sites:
+    module, fixed = draft.module, _interface_types(draft.module)
+    for inst in module.globals[::-1]:
+        if inst.id in fixed:
+            continue
+        if inst.op in types.COMPOSITES and inst.args and (inst.op != op.TypeStruct or len(set(inst.args)) == 1):
+            yield inst, inst.args[0]
+        elif inst.op in (op.TypeInt, op.TypeFloat):
+            numbers = [other for other in module.globals if other.op in (op.TypeInt, op.TypeFloat)]
+            yield from ((inst, other.id) for other in numbers if other is not inst and other.args[0] == inst.args[0])
+
+
+def _substitute_type(draft: Draft, old: Inst, new: int) -> None:
+    """Put one type in another's place everywhere: a composite's part, or another number of the same width."""
+    module = draft.module
+    if new not in module.defs:
+        return
+    if old.op in types.COMPOSITES:
+        _flatten_values(draft, old.id)
+    elif module.globals.index(module.defs[new]) > module.globals.index(old):
+        module.move_global(module.defs[new], module.globals.index(old))
+    pending = [(old, new)]
+    for old, new in pending:
+        if not draft.holds(old):
+            continue
+        for value in module.by_type[old.id][:]:
+            module.rewrite(value, value.op, value.args, new)
+        changed = [user for user, _ in module.uses(old.id) if user.op in TYPES]
+        draft.replace(old, new)
+        # Two declarations of one type are not allowed.
+        for user in changed:
+            first, *others = sorted(module.declared[(user.op, 0, *user.args)], key=module.globals.index)
+            pending += [(other, first.id) for other in others if user.op != op.TypeStruct]
+
+
+def _flatten_values(draft: Draft, composite: int) -> None:
+    """Make each value of the type its first part, and drop the indices into it."""
+    module = draft.module
+    for _, inst, at, _ in [indexing for indexing in _indexings(module) if indexing[0] == composite][::-1]:
+        module.rewrite(inst, inst.op, inst.args[:at] + inst.args[at + 1 :])
+        if len(inst.args) == _FIRST_INDEX[inst.op]:
+            draft.replace(inst, inst.args[0])
+    for value in module.by_type[composite][:]:
+        if value.op in _BUILDERS or value.op == op.VectorShuffle:
+            draft.replace(value, value.args[0])
+
+
+DROP_MEMBER = Cut(_unused_members, _drop_member)
+SUBSTITUTE_TYPE = Cut(_substitutions, _substitute_type)

@@ -1,0 +1,132 @@
+"""Cuts inside blocks: effects, values and operands."""
+
+from __future__ import annotations
+
+from spvmorph.ir import types
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import MemoryAccess
+from spvmorph.ir.grammar.tables import INSTRUCTIONS
+from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import CONSTANTS
+from spvmorph.shrink.edits.draft import Cut, Draft, Sites
+from spvmorph.shrink.edits.liveness import has_effect, is_control
+from spvmorph.transforms.vocabulary.effects import root_of
+
+_MEMORY_OPERAND = {op.Load: 1, op.Store: 2, op.CopyMemory: 2}
+# How many operands or stored values are tried in place of one result.
+_SOURCES = 2
+
+
+def _body(draft: Draft) -> list[Inst]:
+    """Users come before what they use, so that one cut takes a whole expression."""
+    blocks = [block for function in draft.module.functions[::-1] for block in function.blocks]
+    return [inst for block in blocks for inst in block.insts if not is_control(inst)][::-1]
+
+
+def _effects(draft: Draft) -> Sites:
+    return ((inst, 0) for inst in _body(draft) if has_effect(draft.module, inst))
+
+
+def _erase(draft: Draft, inst: Inst, _: int) -> None:
+    draft.erase(inst)
+
+
+def _values(draft: Draft) -> Sites:
+    module = draft.module
+    for inst in _body(draft):
+        if inst.op == op.Variable or not (has_effect(module, inst) or types.pointee(module, inst.type)):
+            yield inst, 0
+
+
+def _last_users(draft: Draft) -> Sites:
+    defs, unused = draft.module.defs, set(draft.unused)
+    for inst in _body(draft):
+        if (inst in unused or not inst.id) and any(_is_computed(defs[value]) for value in inst.used_ids):
+            yield inst, 0
+
+
+def _is_computed(inst: Inst) -> bool:
+    return inst.block is not None and inst.op not in (op.Variable, op.Label)
+
+
+def _erase_alone(draft: Draft, inst: Inst, _: int) -> None:
+    """Some bugs need only that a value is computed, not that it is used."""
+    operands = [draft.module.defs.get(value) for value in inst.used_ids]
+    draft.pinned |= {operand: None for operand in operands if operand and _is_computed(operand)}
+    draft.erase(inst)
+
+
+def _steering_values(draft: Draft) -> Sites:
+    module = draft.module
+    for inst, _ in _values(draft):
+        if inst.op not in (op.Variable, op.Undef) and any(is_control(user) for user in module.users[inst.id]):
+            yield inst, 0
+
+
+def _make_undefined(draft: Draft, inst: Inst, _: int) -> None:
+    """Compilers fold a branch on a constant away, but keep one on an unknown value."""
+    draft.replace(inst, draft.declared(op.Undef, inst.type))
+
+
+def _shortcuts(draft: Draft) -> Sites:
+    for inst in _body(draft):
+        if inst.id and draft.module.uses(inst.id):
+            yield from ((inst, source) for source in _sources(draft, inst)[:_SOURCES])
+
+
+def _sources(draft: Draft, inst: Inst) -> list[int]:
+    """The nearest computed values of the instruction's type that it is made from, through memory too."""
+    module, found, seen = draft.module, [inst], {inst}
+    sources = []
+    for made in found:
+        inputs = made.used_ids
+        if made.op == op.Load:
+            variable = root_of(module, made.args[0])
+            inputs = [user.args[1] for user in module.users[variable.id] if user.op == op.Store]
+        for source in [module.defs[value] for value in inputs]:
+            if source not in seen and source.type and source.op not in CONSTANTS and source.op != op.Function:
+                seen.add(source)
+                if source.type == inst.type:
+                    sources.append(source.id)
+                elif source.block and len(found) < 16:
+                    found.append(source)
+    return sources
+
+
+def _take_shortcut(draft: Draft, inst: Inst, source: int) -> None:
+    if source in draft.module.defs:
+        draft.replace(inst, source)
+
+
+def _optional_operands(draft: Draft) -> Sites:
+    for inst in draft.module.instructions():
+        if (inst.block or inst.op == op.Variable) and (start := _optional_start(draft, inst)):
+            yield inst, start
+
+
+def _optional_start(draft: Draft, inst: Inst) -> int:
+    """Where initialisers, branch weights, and memory or image operands begin; 0 if there are none."""
+    kinds = INSTRUCTIONS[inst.op][4].split()
+    if inst.op != op.BranchConditional and not (kinds and kinds[-1].endswith("?")):
+        return 0
+    required = sum(kind[-1] not in "?*" for kind in kinds)
+    operands = draft.module.operands(inst)
+    if len(operands) <= required:
+        return 0
+    # Without this flag an access may race, though it runs as before on the interpreter.
+    if inst.op in _MEMORY_OPERAND and inst.args[_MEMORY_OPERAND[inst.op]] & MemoryAccess.NonPrivatePointer:
+        return 0
+    return operands[required][1]
+
+
+def _drop_optional_operands(draft: Draft, inst: Inst, start: int) -> None:
+    if start == _optional_start(draft, inst):
+        draft.module.rewrite(inst, inst.op, inst.args[:start])
+
+
+ERASE_EFFECT = Cut(_effects, _erase)
+ERASE_VALUE = Cut(_values, _erase)
+ERASE_ALONE = Cut(_last_users, _erase_alone)
+MAKE_UNDEFINED = Cut(_steering_values, _make_undefined)
+TAKE_SHORTCUT = Cut(_shortcuts, _take_shortcut)
+DROP_OPERANDS = Cut(_optional_operands, _drop_optional_operands)
