@@ -65,6 +65,12 @@ class Module(Index):
 
     def copy(self) -> Module:
         """An independent twin, down to the order of its tables, so that the same edits give the same result."""
+        module = Module()
+        self.copy_into(module)
+        return module
+
+    def copy_into(self, module: Module) -> None:
+        """`module` must be empty."""
         twins: dict[Inst, Inst] = {}
         blank = Inst.__new__
 
@@ -78,7 +84,7 @@ class Module(Index):
                 made.append(twin)
             return made
 
-        module = Module(self.version, self.generator, self.schema)
+        module.version, module.generator, module.schema = self.version, self.generator, self.schema
         module.big_endian = self.big_endian
         for section, original in zip(module.sections, self.sections, strict=True):
             section += twins_of(original)
@@ -94,7 +100,6 @@ class Module(Index):
                 function.blocks.append(block)
         module.trailer = twins_of(self.trailer)
         module._copy_tables(self, twins)
-        return module
 
     # Instructions
 

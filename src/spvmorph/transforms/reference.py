@@ -18,10 +18,10 @@ class Reference:
         self.facts = facts
 
     @cached_property
-    def _digest(self) -> tuple[State, list[Fact]]:
+    def _digest(self) -> tuple[State, list[tuple[int, Fact]]]:
         module = self.shader.module.copy()
         known = Facts(module)
-        ignored = [fact for fact in self.facts if not fact.add_to(known)]
+        ignored = [(number, fact) for number, fact in enumerate(self.facts, 1) if not fact.add_to(known)]
         return State(module, known, self.shader.validator), ignored
 
     def start(self) -> State:
@@ -29,8 +29,8 @@ class Reference:
         return self._digest[0].copy()
 
     @property
-    def ignored_facts(self) -> list[Fact]:
-        """The facts that do not fit the module."""
+    def ignored_facts(self) -> list[tuple[int, Fact]]:
+        """The facts that do not fit the module, each with its place in the list, from 1."""
         return self._digest[1]
 
     @property
@@ -45,6 +45,9 @@ class Reference:
 
 def open_reference(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Reference:
     """The shader at `path`, with the facts that lie beside it."""
-    shader = open_shader(path, environment, options)
-    facts_path = file_beside(path, ".facts")
+    return with_facts_beside(open_shader(path, environment, options))
+
+
+def with_facts_beside(shader: Shader) -> Reference:
+    facts_path = file_beside(shader.path, ".facts")
     return Reference(shader, read_facts(facts_path) if facts_path.exists() else ())

@@ -19,6 +19,15 @@ class Verdict(NamedTuple):
     taken: bool
     reason: str = ""
 
+    @property
+    def remark(self) -> str:
+        """What to tell a user of the step; nothing if it simply applied."""
+        if self.outcome == HAZARDOUS:
+            return f"{'applied, though' if self.taken else 'skipped, as'} it is hazardous: {self.reason}"
+        if self.outcome == DEFECTIVE:
+            return f"skipped, as it would leave an invalid module: {self.reason}"
+        return "skipped, as it does not apply here" if self.outcome == INAPPLICABLE else ""
+
 
 _APPLIED, _INAPPLICABLE = Verdict(APPLIED, True), Verdict(INAPPLICABLE, False)
 

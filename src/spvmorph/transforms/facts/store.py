@@ -17,6 +17,8 @@ class Facts:
         module.on_removal = self._forget
         self.dead_blocks: IdSet = {}
         self.livesafe_functions: IdSet = {}
+        # Outlined from live-safe code, and so safe only with the arguments that their first caller gives.
+        self.fragments: IdSet = {}
         # Less the values of dead blocks: ask `is_irrelevant`.
         self.irrelevant_ids: IdSet = {}
         self.irrelevant_pointees: IdSet = {}
@@ -28,6 +30,7 @@ class Facts:
         twin = Facts(module)
         twin.dead_blocks = self.dead_blocks.copy()
         twin.livesafe_functions = self.livesafe_functions.copy()
+        twin.fragments = self.fragments.copy()
         twin.irrelevant_ids = self.irrelevant_ids.copy()
         twin.irrelevant_pointees = self.irrelevant_pointees.copy()
         twin.uniforms = self.uniforms.copy()
@@ -63,7 +66,13 @@ class Facts:
         return (self.module.defs[inst.type].op == op.TypePointer) == pointer
 
     def _forget(self, gone: int) -> None:
-        for ids in (self.dead_blocks, self.livesafe_functions, self.irrelevant_ids, self.irrelevant_pointees):
+        for ids in (
+            self.dead_blocks,
+            self.livesafe_functions,
+            self.fragments,
+            self.irrelevant_ids,
+            self.irrelevant_pointees,
+        ):
             ids.pop(gone, None)
         self.synonyms.forget(gone)
 

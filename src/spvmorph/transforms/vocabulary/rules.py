@@ -14,6 +14,7 @@ from spvmorph.ir.grammar.enums import Capability, Decoration, ExecutionModel, Me
 from spvmorph.ir.grammar.tables import CAPABILITIES, INSTRUCTIONS
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.ir.operands import string_words
+from spvmorph.ir.text import enumerant_name
 from spvmorph.transforms.state import State
 
 SPIRV_1_1, SPIRV_1_3, SPIRV_1_4, SPIRV_1_5, SPIRV_1_6 = 0x10100, 0x10300, 0x10400, 0x10500, 0x10600
@@ -221,6 +222,5 @@ def decoration_at_stake(state: State, ids: Iterable[int]) -> str | None:
     for value in filter(state.module.decorations.__contains__, ids):
         lost = MEANINGFUL_DECORATIONS.intersection(types.decorations_of(state.module, value))
         if lost and not state.facts.is_irrelevant(value):
-            name = next(name for name, number in vars(Decoration).items() if number == min(lost))
-            return f"%{value} is {name}, and what stands in for it is not"
+            return f"%{value} is {enumerant_name(Decoration, min(lost))}, and what stands in for it is not"
     return None
