@@ -1,0 +1,60 @@
+"""Kinds whose checks and effect all rest on one costly look at the module."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+from spvmorph.transforms.state import State
+from spvmorph.transforms.step import Step
+
+Plan = TypeVar("Plan")
+
+# Kept here, not on the step, since logs outlive states and are sent between processes.
+_latest: list[tuple[Step | None, State | None, Any]] = [(None, None, None)]
+
+
+class PlannedStep(Generic[Plan], Step):
+    """The precondition yields a plan, which the other checks and the effect are handed."""
+
+    def plan(self, state: State) -> Plan | None:
+        """What the step would work on, or None if it does not apply."""
+        raise NotImplementedError
+
+    def flaw(self, state: State, plan: Plan) -> str | None:
+        """As `Step.defect`."""
+        return None
+
+    def is_unusual(self, state: State, plan: Plan) -> bool:
+        """Whether only the validator can tell if the step is defective. Generation does not take such a step."""
+        return False
+
+    def harm(self, state: State, plan: Plan) -> str | None:
+        """As `Step.hazard`."""
+        return None
+
+    def carry_out(self, state: State, plan: Plan) -> None:
+        raise NotImplementedError
+
+    def applies(self, state: State) -> bool:
+        plan = self.plan(state)
+        _latest[0] = self, state, plan
+        return plan is not None
+
+    def defect(self, state: State) -> str | None:
+        plan = self._known_plan(state)
+        if (flaw := self.flaw(state, plan)) or not self.is_unusual(state, plan):
+            return flaw
+        return state.complaint_after(self) if state.replaying else "the module might not be valid"
+
+    def hazard(self, state: State) -> str | None:
+        return self.harm(state, self._known_plan(state))
+
+    def apply(self, state: State) -> None:
+        self.carry_out(state, self._known_plan(state))
+        _latest[0] = None, None, None
+
+    def _known_plan(self, state: State) -> Plan:
+        step, planned_for, latest = _latest[0]
+        plan: Plan | None = latest if step is self and planned_for is state else self.plan(state)
+        assert plan is not None, self
+        return plan
