@@ -1,0 +1,90 @@
+"""Which values may be given synonyms, and which come through an identity with every bit unchanged."""
+
+from __future__ import annotations
+
+from spvmorph.ir import types
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Inst
+from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary.effects import root_of
+
+_FRACTION_BITS = {16: 10, 32: 23, 64: 52}
+_FLOAT_ARITHMETIC = frozenset({
+    op.FAdd, op.FSub, op.FMul, op.FDiv, op.Dot, op.VectorTimesScalar, op.VectorTimesMatrix, op.MatrixTimesVector,
+})  # fmt: skip
+# On defined integers these give a defined integer, and the same one on every device.
+_TOTAL = frozenset({
+    op.Constant, op.ConstantNull, op.ConstantComposite, op.SpecConstant, op.SpecConstantComposite,
+    op.IAdd, op.ISub, op.IMul, op.SNegate, op.Not, op.BitwiseAnd, op.BitwiseOr, op.BitwiseXor,
+    op.UConvert, op.SConvert, op.Bitcast, op.CopyObject, op.CompositeConstruct, op.CompositeExtract, op.CompositeInsert,
+})  # fmt: skip
+_SET_BY_THE_HOST = (StorageClass.Input, StorageClass.Uniform, StorageClass.PushConstant)
+_MAX_TRACED = 32
+
+
+def may_have_synonym(state: State, value: Inst) -> bool:
+    """A decorated value may not: its synonym would lack the decoration."""
+    if not value.type or value.op == op.SampledImage or value.id in state.module.decorations:
+        return False
+    type_opcode = state.defs[value.type].op
+    if type_opcode == op.TypeVoid or (type_opcode == op.TypePointer and value.op in (op.ConstantNull, op.Undef)):
+        return False
+    return not state.facts.is_irrelevant(value.id)
+
+
+def lane_opcode(module: Module, type_id: int) -> int:
+    """The opcode of a vector's component type, or of any other type itself."""
+    return types.opcode_of(module, types.lane_type(module, type_id))
+
+
+def are_equal_up_to_sign(module: Module, first_type: int, second_type: int) -> bool:
+    return first_type == second_type or (
+        lane_opcode(module, first_type) == lane_opcode(module, second_type) == op.TypeInt
+        and types.lane_count(module, first_type) == types.lane_count(module, second_type)
+        and types.width(module, first_type) == types.width(module, second_type)
+    )
+
+
+def float_one(width: int) -> int:
+    """The bits of 1.0: a zero fraction, and an exponent with all bits but the highest set."""
+    return (1 << width - 2) - (1 << _FRACTION_BITS[width])
+
+
+def is_ordinary_float(module: Module, value: Inst) -> bool:
+    """Whether each lane is surely a normal number or +0.0, which no device flushes, quietens or changes in sign."""
+    width = types.width(module, value.type)
+    if value.op in (op.ConvertSToF, op.ConvertUToF):
+        return width >= 32
+    infinity = (1 << width - 1) - (1 << _FRACTION_BITS.get(width, width - 1))
+    for lane in value.args if value.op == op.ConstantComposite else [value.id]:
+        bits = types.constant_bits(module, lane)
+        if bits is None or (bits and (bits & infinity) in (0, infinity)):
+            return False
+    return True
+
+
+def is_settled_float(module: Module, value: Inst) -> bool:
+    """Whether a device may do nothing to it, in one more operation, that it could not have done in making it."""
+    return value.op in _FLOAT_ARITHMETIC or is_ordinary_float(module, value)
+
+
+def is_firm_integer(state: State, value: int) -> bool:
+    """Whether the integer is surely defined, so that it cancels itself, and no later step can change it."""
+    module, facts = state.module, state.facts
+    traced = [value]
+    for inst in map(state.defs.__getitem__, traced):
+        if facts.is_irrelevant(inst.id) or lane_opcode(module, inst.type) != op.TypeInt or len(traced) > _MAX_TRACED:
+            return False
+        if inst.block and inst.id in module.decorations:
+            return False
+        if inst.op == op.Load:
+            root = root_of(module, inst.args[0])
+            if types.storage_class(module, root.type) not in _SET_BY_THE_HOST or root.id in facts.irrelevant_pointees:
+                return False
+        elif inst.op in _TOTAL:
+            traced += [operand for operand in inst.used_ids if operand not in traced]
+        else:
+            return False
+    return True
