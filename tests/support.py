@@ -48,8 +48,12 @@ def module(body="OpReturn", *, fragment=False, environment="vulkan1.1", facts=()
     """A reference whose `main` has this body, in the frame above. Ids from 20 are free; `|` also ends a line."""
     stage, mode = ("Fragment", "OriginUpperLeft") if fragment else ("GLCompute", "LocalSize 1 1 1")
     blanks = dict.fromkeys(["capabilities", "interface", "decorations", "declarations", "functions"], "")
-    text = _FRAME.format(body=body, stage=stage, mode=mode, **blanks | parts).replace(" | ", "\n")
-    return Reference(shader_from_binary(Path("test.spv"), assemble(text, environment), environment), facts)
+    return assembled(_FRAME.format(body=body, stage=stage, mode=mode, **blanks | parts), environment, facts)
+
+
+def assembled(text, environment="vulkan1.1", facts=()):
+    binary = assemble(text.replace(" | ", "\n"), environment)
+    return Reference(shader_from_binary(Path("test.spv"), binary, environment), facts)
 
 
 @cache

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.toolchain.validator import ENVIRONMENTS
+from spvmorph.transforms.reference import Reference, open_reference
 
 
 def add_shader(parser: ArgumentParser) -> None:
@@ -36,6 +37,20 @@ def add_output(parser: ArgumentParser, meaning: str = "the module to write; its 
 def add_job(parser: ArgumentParser) -> None:
     parser.add_argument("--job", type=Path, metavar="FILE", help="a job file that sets the shader's inputs")
     parser.add_argument("--entry-point", metavar="NAME", help="the entry point, if the module has several")
+
+
+def add_sound(parser: ArgumentParser) -> None:
+    parser.add_argument("--sound", action="store_true", help="skip hazardous steps, as well as naming them")
+
+
+def reference_of(path: Path, options: Namespace) -> Reference:
+    """The shader with the facts beside it and, given --job, those that hold for that job's inputs."""
+    reference = open_reference(path, options.target_env)
+    if options.job is None:
+        return reference
+    from spvmorph.generate.job_facts import with_facts_of_job_file
+
+    return with_facts_of_job_file(reference, options.job, options.entry_point)
 
 
 def natural(text: str) -> int:

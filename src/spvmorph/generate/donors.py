@@ -10,7 +10,8 @@ from pathlib import Path
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_bytes, read_text
 from spvmorph.ir.binary import is_binary
-from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader
+from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader, read_binary, shader_from_binary
+from spvmorph.toolchain.validator import validator_for
 
 
 def donor_paths(source: Path) -> list[Path]:
@@ -29,6 +30,17 @@ def donor_paths(source: Path) -> list[Path]:
                 raise InputError(source, f"line {number}: no such donor: {name[:200]}")
             paths.append(found[0])
     return paths
+
+
+def checked_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:
+    """Validated now, so that a bad one is refused whatever the seed, and parsed when first drawn."""
+    donors: list[Callable[[], Shader]] = []
+    for path in paths:
+        binary = read_binary(path)
+        with blaming(path):
+            validator_for(binary)
+        donors.append(cache(partial(shader_from_binary, path, binary)))
+    return donors
 
 
 def lazy_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:

@@ -144,6 +144,11 @@ class Module(Index):
         if inst.op in _CONTROL:
             _control_placed(inst)
 
+    def strip_prefix(self, inst: Inst) -> None:
+        for marker in inst.prefix:
+            self._leave(marker)
+        inst.prefix = ()
+
     def move_global(self, inst: Inst, position: int) -> None:
         self.globals.remove(inst)
         self.globals.insert(position, inst)

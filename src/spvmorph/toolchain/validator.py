@@ -27,6 +27,7 @@ OPTIONS = {
     "skip-block-layout": "SkipBlockLayout",
 }
 _IMPLIED = ["vulkan1.0", "vulkan1.1", "vulkan1.1", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
+_LAST_MINORS = {"vulkan1.0": 0, "vulkan1.1": 3, "vulkan1.2": 5, "vulkan1.3": 6, "vulkan1.4": 6}
 _LIBRARIES = [
     "lib/libSPIRV-Tools-shared.so",
     "lib/libSPIRV-Tools-shared.dylib",
@@ -42,8 +43,16 @@ def implied_environment(binary: bytes) -> str:
     return _IMPLIED[minor]
 
 
+def _takes(environment: str, binary: bytes) -> bool:
+    last_minor = int(environment[-1]) if "spv" in environment else _LAST_MINORS[environment]
+    return version_of(binary) <= 0x10000 | last_minor << 8
+
+
 class Validator(NamedTuple):
-    """The rules that a reference met, and so that its variants must meet."""
+    """The rules that a reference met, and so that its variants must meet.
+
+    A variant that was raised past the environment's last version is held to the rules of its own.
+    """
 
     environment: str
     options: tuple[str, ...] = ()
@@ -52,10 +61,11 @@ class Validator(NamedTuple):
         """Why the module is invalid, or None."""
         try:
             words = native_words(binary).tobytes()
+            environment = self.environment if _takes(self.environment, binary) else implied_environment(binary)
             if _library():
-                return _validate_in_process(self, words)
+                return _validate_in_process(Validator(environment, self.options), words)
             flags = [f"--{option}" for option in self.options]
-            run_program("spirv-val", ["--target-env", self.environment, *flags, "-"], words)
+            run_program("spirv-val", ["--target-env", environment, *flags, "-"], words)
         except MalformedError as error:
             return str(error).removeprefix("error: ")
         return None
@@ -67,6 +77,10 @@ def validator_for(binary: bytes, environment: str | None = None, options: tuple[
     A module cannot say that it needs the scalar block layout, a device feature, so that is tried second.
     """
     strict = Validator(environment or implied_environment(binary), options)
+    if not _takes(strict.environment, binary):
+        raise MalformedError(
+            f"its version of SPIR-V is too new for {environment}; {implied_environment(binary)} takes it"
+        )
     complaint = strict.complaint(binary)
     if complaint is None:
         return strict

@@ -36,11 +36,7 @@ class Reference:
     @property
     def uniform_values(self) -> list[tuple[int, int, Sequence[int], Sequence[int]]]:
         """Set, binding, indices and words of each uniform that the facts give a value."""
-        return [
-            (fact.element.descriptor_set, fact.element.binding, fact.element.index, fact.words)
-            for fact in self.facts
-            if isinstance(fact, FactConstantUniform)
-        ]
+        return [fact.value for fact in self.facts if isinstance(fact, FactConstantUniform)]
 
 
 def open_reference(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Reference:

@@ -30,6 +30,11 @@ class FactConstantUniform(Fact):
     element: UniformElement = ref(1, "uniform_buffer_element_descriptor")
     words: Sequence[int] = literal(2, "constant_word")
 
+    @property
+    def value(self) -> tuple[int, int, Sequence[int], Sequence[int]]:
+        """Set, binding, indices and words."""
+        return self.element.descriptor_set, self.element.binding, self.element.index, self.words
+
     def add_to(self, facts: Facts) -> bool:
         known = resolve_uniform(facts.module, self.element, self.words)
         if known:

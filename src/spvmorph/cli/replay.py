@@ -1,0 +1,28 @@
+"""`spvmorph replay`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from spvmorph.cli import options as shared
+from spvmorph.cli.collector import collect_garbage_rarely
+from spvmorph.cli.variants import replay_to_file, warn_of_ignored_facts
+from spvmorph.transforms.log import read_log
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_shader(parser)
+    shared.add_log(parser)
+    shared.add_output(parser)
+    shared.add_sound(parser)
+    shared.add_job(parser)
+
+
+def run(options: Namespace) -> int:
+    collect_garbage_rarely()
+    reference = shared.reference_of(options.shader, options)
+    log = read_log(options.log)
+    taken = replay_to_file(reference, log, options.log, options.output, options.sound)
+    warn_of_ignored_facts(reference)
+    print(f"{options.output}: applied {taken} of {len(log)} steps")
+    return 0
