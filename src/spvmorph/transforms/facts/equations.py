@@ -12,7 +12,7 @@ from spvmorph.transforms.facts.partition import Partition
 
 CONVERSIONS = (op.ConvertSToF, op.ConvertUToF)
 # The opcodes that an equation may have, each with the lanes of its operands, then those of its result.
-_SIGNATURES = {
+_SIGNATURES: dict[int, list[tuple[int, ...]]] = {
     op.IAdd: [(op.TypeInt, op.TypeInt, op.TypeInt)],
     op.ISub: [(op.TypeInt, op.TypeInt, op.TypeInt)],
     op.SNegate: [(op.TypeInt, op.TypeInt)],

@@ -16,7 +16,8 @@ class Partition:
         self.whole_ids: list[int] = []
         # The composites with a part that has changed class. Whoever deals with one takes it out.
         self.stirred: dict[Data, None] = {}
-        self._data_of: dict[int, list[Data]] = {}
+        # The members that each id has, as a whole or in parts.
+        self.data_of: dict[int, list[Data]] = {}
         self._merged_into: dict[int, int] = {}
 
     def copy(self) -> Partition:
@@ -25,7 +26,7 @@ class Partition:
         twin.members = {label: members[:] for label, members in self.members.items()}
         twin.whole_ids = self.whole_ids[:]
         twin.stirred = self.stirred.copy()
-        twin._data_of = {value: data[:] for value, data in self._data_of.items()}
+        twin.data_of = {value: data[:] for value, data in self.data_of.items()}
         twin._merged_into = self._merged_into.copy()
         return twin
 
@@ -42,7 +43,7 @@ class Partition:
         """Put new data in a class."""
         self.labels[data] = label
         self.members[label].append(data)
-        self._data_of.setdefault(data[0], []).append(data)
+        self.data_of.setdefault(data[0], []).append(data)
         if len(data) == 1:
             self.whole_ids.append(data[0])
         else:
@@ -68,7 +69,7 @@ class Partition:
 
     def forget(self, gone: int) -> None:
         """Take out an id and its parts. What was equal through them stays equal."""
-        for data in self._data_of.pop(gone, ()):
+        for data in self.data_of.pop(gone, ()):
             self.members[self.labels.pop(data)].remove(data)
             if len(data) == 1:
                 self.whole_ids.remove(gone)

@@ -47,6 +47,10 @@ class Synonyms:
         """Whether the id, as a whole, is in a class or an equation."""
         return (value,) in self._classes.labels
 
+    def mentions(self, value: int) -> bool:
+        """Whether the id, or any part of it, is in a class or an equation."""
+        return value in self._classes.data_of
+
     def known_ids(self) -> Sequence[int]:
         """The ids that `knows` holds of, in a repeatable order. The list is live."""
         return self._classes.whole_ids
