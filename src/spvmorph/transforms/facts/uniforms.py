@@ -9,10 +9,11 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.record import Record, literal
 
 # The exponent bits of a float's last word, by its width.
-_EXPONENTS = {32: 0x7F800000, 64: 0x7FF00000}
+_EXPONENTS = {16: 0x7C00, 32: 0x7F800000, 64: 0x7FF00000}
 
 
 class UniformElement(Record):
@@ -28,6 +29,8 @@ class KnownUniform(NamedTuple):
     variable: int
     type: int
     words: tuple[int, ...]
+    # Whether a device may read it at a lower precision.
+    relaxed: bool
 
 
 def resolve_uniform(module: Module, element: UniformElement, words: Sequence[int]) -> KnownUniform | None:
@@ -48,4 +51,12 @@ def resolve_uniform(module: Module, element: UniformElement, words: Sequence[int
     exponent = _EXPONENTS.get(number.args[0], 0)
     if number.op == op.TypeFloat and words[-1] & exponent == exponent:
         return None
-    return KnownUniform(element, bound[0].id, number.id, tuple(words))
+    return KnownUniform(element, bound[0].id, number.id, tuple(words), _is_relaxed(module, bound[0], element.index))
+
+
+def _is_relaxed(module: Module, variable: Inst, indices: Sequence[int]) -> bool:
+    found, outer = types.decorations_of(module, variable.id), types.pointee(module, variable.type)
+    for index in indices:
+        found |= types.decorations_of(module, outer, index)
+        outer = types.part_type(module, outer, [index])
+    return Decoration.RelaxedPrecision in found

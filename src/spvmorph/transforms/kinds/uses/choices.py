@@ -1,0 +1,31 @@
+"""Random operands."""
+
+from __future__ import annotations
+
+from spvmorph.ir.nodes import Inst
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.sampler import NoSiteError
+from spvmorph.transforms.vocabulary.replaceable import is_free, operand_hazard
+
+Operand = tuple[Inst, int]
+_DRAWS = 4
+
+
+def free_use(gen: Builder, value: int) -> Operand | None:
+    """An operand that holds the value and may hold an equal one, if a few draws find it."""
+    users = gen.module.users.get(value, ())
+    for _ in range(min(_DRAWS, len(users))):
+        user = gen.pick(users)
+        if user.block:
+            position = gen.pick([at for at in user.refs if user.args[at] == value])
+            if is_free(gen.state, user, position) and not operand_hazard(gen.state, user, position):
+                return user, position
+    return None
+
+
+def use_of_any(gen: Builder, values: list[Inst]) -> Operand:
+    """A free use of one of the values."""
+    for _ in range(2 * _DRAWS):
+        if found := free_use(gen, gen.pick(values).id):
+            return found
+    raise NoSiteError
