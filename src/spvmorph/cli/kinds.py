@@ -28,8 +28,8 @@ def _markdown(kinds: list[type[Step]]) -> str:
     lines = [
         "# The kinds",
         "",
-        f"`spvmorph kinds --markdown` writes this page. Wire numbers below {FIRST_OWN_NUMBER} are spirv-fuzz's, and mean",
-        "what they mean there. A hazard is a case where the step applies, but may change the result.",
+        f"`spvmorph kinds --markdown` writes this page. Wire numbers below {FIRST_OWN_NUMBER} are spirv-fuzz's, and",
+        "mean what they mean there. A hazard is a case where the step applies, but may change the result.",
     ]
     for family, members in groupby(kinds, lambda kind: kind.family):
         about = modules[f"spvmorph.transforms.kinds.{family}"].__doc__

@@ -27,6 +27,7 @@ _FLAGS = ("force-render-red", "enable-all-passes", "fuzzer-pass-validation", "re
 _TEXTS = ("donors", "replay", "shrink", "shrinker-temp-file-prefix")
 _CHOICES = {"repeated-pass-strategy": STRATEGIES, "fuzzing-target": ("spir-v", "wgsl")}
 _NUMBERS = ("seed", "replay-range", "shrinker-step-limit")
+_DEFAULT_STEP_LIMIT = 250
 
 
 class UsageError(Exception):
@@ -79,7 +80,7 @@ def run(request: Request) -> int:
     elif "shrink" in options:
         from spvmorph.cli.shrink import shrink_as_spirv_fuzz
 
-        limit = int(options["shrinker-step-limit"]) if "shrinker-step-limit" in options else None
+        limit = int(options.get("shrinker-step-limit", _DEFAULT_STEP_LIMIT)) % (1 << 32)
         prefix = options.get("shrinker-temp-file-prefix")
         return shrink_as_spirv_fuzz(reference, Path(options["shrink"]), request.output, request.test, limit, prefix)
     else:

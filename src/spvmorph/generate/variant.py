@@ -59,7 +59,9 @@ def generate(reference: Reference, seed: int, recipe: Recipe) -> Variant:
 def generate_unchecked(
     reference: Reference, seed: int, recipe: Recipe, after_pass: Callable[[Builder, Pass], None] | None = None
 ) -> Variant:
-    gen = Builder(reference.start(), Random(seed), recipe.freedom)
+    # Mixed with the reference, so that one range of seeds does not give every shader the same few swarms.
+    rng = Random(seed << 32 | len(reference.shader.binary))
+    gen = Builder(reference.start(), rng, recipe.freedom)
     limit = int(_SHORTEST * (_LONGEST / _SHORTEST) ** gen.random()) if recipe.steps is None else recipe.steps
     passes = _choose_passes(gen, recipe)
     # With `only`, a final pass may be all that there is.

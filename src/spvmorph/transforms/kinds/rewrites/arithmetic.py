@@ -100,7 +100,9 @@ class ReplaceAddSubMulWithCarryingExtended(Step, number=66, attempts=8, opens=("
         state, by_opcode = gen.state, gen.module.by_opcode
         pool = by_opcode[gen.instruction((op.IAdd, op.ISub, op.IMul)).op]
         # Shading languages have these forms for 32 bits only.
-        inst = gen.pick_where(pool, lambda inst: _extended_form(state, inst) and types.width(gen.module, inst.type) == 32)
+        inst = gen.pick_where(
+            pool, lambda inst: _extended_form(state, inst) and types.width(gen.module, inst.type) == 32
+        )
         if not gen.freedom.wgsl:
             gen.struct_type([inst.type, inst.type])
             gen.take(cls(gen.fresh(), inst.id))
@@ -123,7 +125,11 @@ class MakeVectorOperationDynamic(
 
     def applies(self, state: State) -> bool:
         inst, index_type = state.defs.get(self.result_id), types.type_of(state.module, self.index_id)
-        return inst is not None and _indexes_vector(state, inst) and types.opcode_of(state.module, index_type) == op.TypeInt
+        return (
+            inst is not None
+            and _indexes_vector(state, inst)
+            and types.opcode_of(state.module, index_type) == op.TypeInt
+        )
 
     def defect(self, state: State) -> str | None:
         inst, index = state.defs[self.result_id], state.defs[self.index_id]

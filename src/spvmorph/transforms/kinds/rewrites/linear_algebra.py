@@ -144,7 +144,9 @@ class ReplaceLinearAlgebraInstruction(
 
     def applies(self, state: State) -> bool:
         inst = self.instruction.find(state.module)
-        return inst is not None and _can_spell(state, inst) and len(self.new_ids) == state.remembered(_ids_needed, inst.id)
+        return (
+            inst is not None and _can_spell(state, inst) and len(self.new_ids) == state.remembered(_ids_needed, inst.id)
+        )
 
     def hazard(self, state: State) -> str | None:
         return rules.decoration_at_stake(state, [self.instruction.get(state.module).id])

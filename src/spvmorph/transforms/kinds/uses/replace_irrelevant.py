@@ -127,7 +127,9 @@ class ReplaceOpphiIdFromDeadPredecessor(Step, number=73, attempts=6, needs=("add
     @classmethod
     def propose(cls, gen: Builder) -> None:
         dead = gen.facts.dead_blocks.keys()
-        phi = gen.pick_where(gen.module.by_opcode[op.Phi] if dead else (), lambda it: not dead.isdisjoint(it.args[1::2]))
+        phi = gen.pick_where(
+            gen.module.by_opcode[op.Phi] if dead else (), lambda it: not dead.isdisjoint(it.args[1::2])
+        )
         position = gen.pick([at for at in range(0, len(phi.args), 2) if phi.args[at + 1] in dead])
         new = gen.value_of_type(before_use(phi, position), phi.type, lambda inst: inst.id != phi.args[position])
         gen.take(cls(phi.id, phi.args[position + 1], new.id))
