@@ -17,7 +17,7 @@ from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.log import read_log
 
 DATA = Path(__file__).parent.parent / "tests/data"
-SMALL = sorted(BUNDLED / name for name in json.loads((DATA / "expected.json").read_text()))
+SMALL = sorted(BUNDLED / f"{name}.spv" for name in json.loads((DATA / "expected.json").read_text()))
 LARGE = [DATA / "large/medley.frag.spv"]
 PEER_CPU_LIMIT = 3
 

@@ -9,9 +9,11 @@ from spvmorph.errors import MalformedError
 from spvmorph.files import blaming, read_bytes
 from spvmorph.ir.binary import is_binary, parse
 from spvmorph.ir.module import Module
+from spvmorph.ir.opcodes import TYPES
 from spvmorph.toolchain.validator import Validator, validator_for
 
 MAX_SHADER_BYTES = 32 << 20
+MAX_TYPE_DEPTH = 100
 BUNDLED = Path(__file__).parent.parent / "shaders"
 GLSL_STAGES = frozenset({
     "comp", "frag", "vert", "geom", "tesc", "tese", "mesh", "task",
@@ -41,7 +43,18 @@ def shader_from_binary(
         module = parse(binary)
         if not module.instructions():
             raise MalformedError("the module is empty: it has a header and no instructions")
+        _check_type_depth(module)
         return Shader(path, binary, module, validator_for(binary, environment, options))
+
+
+def _check_type_depth(module: Module) -> None:
+    """The specification limits how deep structs and control flow nest, and the validator checks that; not arrays."""
+    depths: dict[int, int] = {}
+    for inst in module.globals:
+        if inst.op in TYPES:
+            depths[inst.id] = 1 + max([depths.get(part, 0) for part in inst.used_ids], default=0)
+            if depths[inst.id] > MAX_TYPE_DEPTH:
+                raise MalformedError(f"the type %{inst.id} nests deeper than the limit of {MAX_TYPE_DEPTH}")
 
 
 def read_binary(path: Path, environment: str | None = None) -> bytes:
