@@ -102,14 +102,6 @@ class FlattenConditionalBranch(
             return lanes in self._selectors() and _bool_vector(state, lanes) != 0
         return opcode in types.SCALARS or opcode == op.TypePointer
 
-    def flaw(self, state: State, plan: Diamond) -> str | None:
-        merge = merge_block(plan.header)
-        for source in merge.predecessors if merge is not plan.meeting else ():
-            others = [target for target in source.successors if target is not merge]
-            if others and not source.merge and not merges_naming(others[0]):
-                return f"block %{source.id} would break out of a selection that is gone"
-        return None
-
     def is_unusual(self, state: State, plan: Diamond) -> bool:
         arms, phis, selectors = plan.true_arm + plan.false_arm, plan.meeting.phis, self._selectors()
         merge = merge_block(plan.header)
@@ -117,6 +109,7 @@ class FlattenConditionalBranch(
         return (
             any(len(block.predecessors) != 1 for block in arms)
             or (bool(arms) and len(plan.meeting.predecessors) != 2)
+            # A later block may break out of the selection.
             or (merge is not plan.meeting and len(merge.predecessors) != 1)
             or not all(can_join(state, inst) for inst in phis + plan.guarded if _gives_value(state, inst))
             or not all(_bool_vector(state, lanes) for lanes in widths if lanes in selectors)

@@ -15,17 +15,13 @@ from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice, rename_operands, result_ids
-from spvmorph.transforms.vocabulary.effects import is_pure, root_of
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
-from spvmorph.transforms.vocabulary.speculation import can_join, speculation_hazard
+from spvmorph.transforms.vocabulary.speculation import can_join
 
 _MAX_PARAMETERS = 255
 _PASSABLE_STORAGE = frozenset({StorageClass.Function, StorageClass.Private, StorageClass.Workgroup})
-_STRAIGHT_CONTROL = frozenset(
-    {op.Phi, op.SelectionMerge, op.Branch, op.BranchConditional, op.Switch, op.Return, op.ReturnValue}
-)
 
 
 class Outline(NamedTuple):
@@ -88,9 +84,6 @@ class OutlineFunction(
         )
 
     def harm(self, state: State, plan: Outline) -> str | None:
-        region = plan.region
-        if region.entry.function.id in state.facts.livesafe_functions and not _is_safe_alone(state, region):
-            return "the new function would count as live-safe, but may rest on what the rest of this one does"
         handles = [inst for inst in plan.inputs if not rules.is_plain(state, inst.type)]
         return rules.decoration_at_stake(state, result_ids(plan.outputs + handles))
 
@@ -131,6 +124,7 @@ class OutlineFunction(
                 facts.mark_irrelevant_pointee(parameter)
         if caller.id in facts.livesafe_functions:
             facts.mark_livesafe(self.function)
+            facts.fragments[self.function] = None
         if entry.id in facts.dead_blocks:
             facts.mark_dead(start.id)
 
@@ -159,9 +153,9 @@ class OutlineFunction(
         first, exit = spans.pick_span(gen)
         entry = spans.without_preamble(gen, first)
         region = spans.small_region(entry, entry if exit is first else spans.without_preamble(gen, exit))
-        new_ids = gen.fresh_ids(6)
-        maps = [spans.fresh_pairs(gen, result_ids(values)) for values in (region.inputs(), region.outputs())]
-        gen.take(cls(entry.id, region.exit.id, *new_ids, *maps))  # type: ignore[call-arg, arg-type]
+        inputs, outputs = [spans.fresh_pairs(gen, result_ids(values)) for values in (region.inputs(), region.outputs())]
+        new = gen.fresh
+        gen.take(cls(entry.id, region.exit.id, new(), new(), new(), new(), new(), new(), inputs, outputs))
 
 
 def _can_pass(state: State, type_id: int) -> bool:
@@ -170,17 +164,3 @@ def _can_pass(state: State, type_id: int) -> bool:
         is_handle = storage_class == StorageClass.UniformConstant
         return is_handle or (storage_class in _PASSABLE_STORAGE and rules.is_plain(state, pointee))
     return rules.is_plain(state, type_id)
-
-
-def _is_safe_alone(state: State, region: Region) -> bool:
-    """Whether the region ends, and touches nothing that matters, whatever its inputs and whenever it runs."""
-    module, facts = state.module, state.facts
-    if any(block.id in facts.dead_blocks for block in region.blocks) or speculation_hazard(state, region.insts):
-        return False
-    for inst in region.insts:
-        if inst.op in (op.Load, op.Store):
-            if root_of(module, inst.args[0]).id not in facts.irrelevant_pointees:
-                return False
-        elif inst.op not in _STRAIGHT_CONTROL and not is_pure(module, inst):
-            return False
-    return True
