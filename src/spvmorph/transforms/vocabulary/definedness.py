@@ -54,8 +54,14 @@ def undefined_source(state: State, value: int) -> Inst | None:
     """For hazards: an OpUndef, or a load of a variable that may be unset, that the value is seen to come from."""
     doubt = _first_doubt(state, value)
     if doubt and doubt.op == op.Load:
-        return doubt if root_of(state.module, doubt.args[0]).op == op.Variable else None
+        return doubt if may_be_unset(state, state.defs[doubt.args[0]], doubt) else None
     return doubt if doubt and doubt.op == op.Undef else None
+
+
+def may_be_unset(state: State, pointer: Inst, site: Inst) -> bool:
+    """For hazards: whether it points into a variable of this invocation's that is not seen to be set by `site`."""
+    is_own = class_of(state, pointer) in OWN_MEMORY and root_of(state.module, pointer.id).op == op.Variable
+    return is_own and not _is_set_before(state, pointer, site)
 
 
 def _first_doubt(state: State, value: int) -> Inst | None:

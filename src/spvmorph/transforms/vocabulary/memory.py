@@ -184,6 +184,14 @@ def writing_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
     return naming_hazard(state, pointer, site)
 
 
+def may_borrow(state: State, storage_class: int, site: Inst) -> bool:
+    """Whether a value stored at `site` is sure to be there for a load that follows it.
+
+    Any part of a live-safe function may be outlined, and called from anywhere, so it must not rely on Private memory.
+    """
+    return storage_class == StorageClass.Function or site.home.function.id not in state.facts.livesafe_functions
+
+
 def add_own_variable(state: State, site: Inst, result: int, storage_class: int, initialiser: int) -> None:
     """Declare a Function or Private variable for use at `site`. Its pointer type must be there."""
     pointer_type = state.module.find(op.TypePointer, 0, storage_class, state.defs[initialiser].type)

@@ -12,6 +12,7 @@ from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.definedness import may_be_unset
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.memory import find_pointer, pointee_of
 from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
@@ -50,7 +51,10 @@ class AddCopyMemory(Step, number=52, attempts=6, opens=("replace_copy_memory_wit
         )
 
     def hazard(self, state: State) -> str | None:
-        return memory.reading_hazard(state, state.defs[self.source_id], self.before.get(state.module))
+        source, site = state.defs[self.source_id], self.before.get(state.module)
+        if not memory.is_dead(state, site) and may_be_unset(state, source, site):
+            return f"%{source.id} may be unset, and code that reads irrelevant memory may branch on it"
+        return memory.reading_hazard(state, source, site)
 
     def apply(self, state: State) -> None:
         site = self.before.get(state.module)

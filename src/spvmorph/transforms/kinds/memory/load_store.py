@@ -12,7 +12,7 @@ from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
-from spvmorph.transforms.vocabulary.definedness import is_defined
+from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, is_dead, pointee_of
 from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
@@ -139,7 +139,10 @@ class Store(
         return None if sure else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
-        return memory.writing_hazard(state, state.defs[self.pointer_id], self.before.get(state.module))
+        site = self.before.get(state.module)
+        if not is_dead(state, site) and (source := undefined_source(state, self.value_id)):
+            return f"%{source.id} may be undefined, and code that reads irrelevant memory may branch on it"
+        return memory.writing_hazard(state, state.defs[self.pointer_id], site)
 
     def apply(self, state: State) -> None:
         if self.is_atomic:

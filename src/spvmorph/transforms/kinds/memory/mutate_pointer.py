@@ -57,5 +57,6 @@ class MutatePointer(Step, number=71, attempts=8, opens=("replace_irrelevant_id",
     @classmethod
     def propose(cls, gen: Builder) -> None:
         pointer, site = readable(gen, lambda inst: class_of(gen.state, inst) in _MUTABLE)
-        gen.zero(pointee_of(gen.state, pointer), irrelevant=True)
-        gen.take(cls(pointer.id, gen.fresh(), Site.of(site)))
+        if memory.may_borrow(gen.state, class_of(gen.state, pointer), site):
+            gen.zero(pointee_of(gen.state, pointer), irrelevant=True)
+            gen.take(cls(pointer.id, gen.fresh(), Site.of(site)))

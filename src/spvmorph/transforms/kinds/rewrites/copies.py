@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
 from spvmorph.transforms.builder import Builder
@@ -60,6 +61,8 @@ class ReplaceCopyObjectWithStoreLoad(Step, number=60, attempts=6, opens=_OPENS, 
             gen.module.by_opcode[op.CopyObject],
             lambda inst: gen.is_small_data(inst) and rules.can_hold(gen.state, storage_class, inst.type),
         )
+        if not memory.may_borrow(gen.state, storage_class, copy):
+            storage_class = StorageClass.Function
         gen.pointer_type(storage_class, copy.type)
         initialiser = gen.zero(copy.type)
         gen.take(cls(copy.id, gen.fresh(), storage_class, initialiser))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS, CONSTANTS, SPEC_CONSTANTS
+from spvmorph.ir.opcodes import ACCESS_CHAINS, CONSTANTS
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.uses.choices import Operand, use_of_any
@@ -59,11 +59,10 @@ class ReplaceIrrelevantId(Step, number=72, attempts=14, needs=("mutate_pointer",
             return f"not every value is a safe operand of {opcode_name(user.op)}"
         if any(later.op in ACCESS_CHAINS for later in module.users.get(user.id, ())):
             return f"%{user.id} is an index, and may go out of bounds"
-        if user.op != op.BranchConditional or (new.op in CONSTANTS and new.op not in SPEC_CONSTANTS):
-            return None
         if source := undefined_source(state, new.id):
-            return f"the branch now hangs on %{source.id}, which may be undefined"
-        if user.home.function in functions_executing(module, CONVERGENT):
+            return f"%{source.id} may be undefined, and a branch may hang on an irrelevant value"
+        may_vary = user.op == op.BranchConditional and new.op not in CONSTANTS
+        if may_vary and user.home.function in functions_executing(module, CONVERGENT):
             return "invocations may now part ways before a barrier, a derivative or a subgroup operation"
         return None
 
