@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 
 Plan = TypeVar("Plan")
 
@@ -44,7 +45,7 @@ class PlannedStep(Generic[Plan], Step):
         plan = self._known_plan(state)
         if (flaw := self.flaw(state, plan)) or not self.is_unusual(state, plan):
             return flaw
-        return state.complaint_after(self) if state.replaying else "the module might not be valid"
+        return in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
         return self.harm(state, self._known_plan(state))

@@ -15,6 +15,7 @@ from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, recorded_ids, result_ids
+from spvmorph.transforms.vocabulary.definedness import undefined_source
 from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
@@ -92,6 +93,8 @@ class DuplicateRegionWithSelection(
         region, condition = plan.region, state.defs[self.condition]
         if region.entry.id in state.facts.dead_blocks:
             return None
+        if source := undefined_source(state, condition.id):
+            return f"the condition may be undefined, since %{source.id} may be"
         may_vary = condition.op not in _BOOL_CONSTANTS or state.facts.is_irrelevant(condition.id)
         if may_vary and (hazard := divergence_hazard(state, region.insts)):
             return hazard

@@ -199,7 +199,7 @@ def _diamond(state: State, header: Block) -> Diamond | None:
         return None
     insts = [inst for block in arms for inst in block.insts]
     guarded = [inst for inst in insts if inst.op not in _UNGUARDED]
-    if any(map(facts.synonyms.knows, result_ids(insts))) or not all(_can_guard(state, inst) for inst in guarded):
+    if any(map(facts.synonyms.mentions, result_ids(insts))) or not all(_can_guard(state, inst) for inst in guarded):
         return None
     return Diamond(header, true_run, false_run, meeting, guarded)
 

@@ -11,16 +11,20 @@ from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import NAMES
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.regions.spans import fresh_pairs
+from spvmorph.transforms.kinds.regions.spans import cut_before, fresh_pairs
 from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice, strip_remarks
+from spvmorph.transforms.vocabulary.edges import edge_count
 from spvmorph.transforms.vocabulary.effects import PURE
 from spvmorph.transforms.vocabulary.placement import available_before, block_end, block_start, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around
 from spvmorph.transforms.vocabulary.speculation import can_join, speculation_hazard
+
+# How many blocks a proposer looks at before it cuts one to suit.
+_TRIES = 4
 
 
 class Hoisting(NamedTuple):
@@ -74,7 +78,13 @@ class PropagateInstructionUp(PlannedStep[Hoisting], number=67, attempts=10, open
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        block = gen.pick_where(gen.module.by_opcode[op.Label], lambda label: _first_movable(gen.state, label.home)).home
+        block = gen.block()
+        for _ in range(_TRIES):
+            if _first_movable(gen.state, block):
+                break
+            block = gen.block()
+        else:
+            block = cut_before(gen, gen.pick_where(block.insts, lambda inst: inst.op in PURE))
         gen.take(cls(block.id, fresh_pairs(gen, [source.id for source in block.predecessors])))
 
 
@@ -160,12 +170,17 @@ class PropagateInstructionDown(PlannedStep[Sinking], number=81, attempts=10, ope
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        def is_promising(label: Inst) -> bool:
-            inst = _last_movable(gen.state, label.home) if label.home.successor_ids else None
-            # spirv-fuzz crashes on a value that has a name.
-            return inst is not None and not any(user.op in NAMES for user in gen.module.users.get(inst.id, ()))
-
-        block = gen.pick_where(gen.module.by_opcode[op.Label], is_promising).home
+        for _ in range(_TRIES):
+            block = gen.block()
+            inst = _last_movable(gen.state, block) if block.successor_ids else None
+            if inst and (block.terminator.op != op.Branch or edge_count(block.successors[0]) == 1):
+                break
+        else:
+            inst = gen.pick_where(block.insts, lambda inst: inst.op in PURE)
+            cut_before(gen, block.insts[block.insts.index(inst) + 1])
+        # spirv-fuzz crashes on a value that has a name.
+        if not gen.freedom.own_kinds and any(user.op in NAMES for user in gen.module.users.get(inst.id, ())):
+            return
         gen.take(cls(block.id, gen.fresh(), fresh_pairs(gen, block.successor_ids)))
 
 
