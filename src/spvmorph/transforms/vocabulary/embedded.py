@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from spvmorph.ir.operands import Operand
-from spvmorph.transforms.record import Record, literal
+from spvmorph.ir.nodes import UNRESOLVED, Inst
+from spvmorph.ir.operands import Operand, split_operands
+from spvmorph.transforms.record import Record, literal, ref, spare
 
 # The numbers that SPIRV-Tools vulkan-sdk-1.4.350.1 gives each kind of operand. They move between releases,
 # so they are only written, for spirv-fuzz's sake; reading trusts the grammar.
@@ -15,6 +16,7 @@ _OPERAND_TYPES = {
     "GroupOperation": 30, "ImageOperands": 35, "SelectionControl": 37, "LoopControl": 38, "FunctionControl": 39,
     "MemoryAccess": 40,
 }  # fmt: skip
+_ID, _LITERAL = _OPERAND_TYPES["IdRef"], _OPERAND_TYPES["LiteralInteger"]
 
 
 class EmbeddedOperand(Record):
@@ -22,9 +24,27 @@ class EmbeddedOperand(Record):
     words: Sequence[int] = literal(2, "operand_data")
 
 
+class EmbeddedInstruction(Record):
+    opcode: int = literal(1)
+    type_id: int = ref(2, "result_type_id")
+    result_id: int = spare(3)
+    operands: Sequence[EmbeddedOperand] = ref(4, "input_operand")
+
+    @staticmethod
+    def of(inst: Inst) -> EmbeddedInstruction:
+        """A switch is taken to have a 32-bit selector."""
+        if inst.refs is not UNRESOLVED and len(inst.refs) == len(inst.args):
+            operands = [EmbeddedOperand(_ID, [word]) for word in inst.args]
+        else:
+            operands = embed_operands(split_operands(inst.op, inst.args), inst.args)
+        return EmbeddedInstruction(inst.op, inst.type, inst.id, operands)
+
+    def unpacked(self) -> Inst:
+        return Inst(self.opcode, self.type_id, self.result_id, embedded_words(self.operands))
+
+
 def embed_operands(operands: Iterable[Operand], args: Sequence[int]) -> list[EmbeddedOperand]:
-    plain = _OPERAND_TYPES["LiteralInteger"]
-    return [EmbeddedOperand(_OPERAND_TYPES.get(kind, plain), args[start:end]) for kind, start, end in operands]
+    return [EmbeddedOperand(_OPERAND_TYPES.get(kind, _LITERAL), args[start:end]) for kind, start, end in operands]
 
 
 def embedded_words(operands: Iterable[EmbeddedOperand]) -> list[int]:

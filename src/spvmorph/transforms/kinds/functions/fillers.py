@@ -1,0 +1,33 @@
+"""Values and variables for places where something is needed and anything defined will do."""
+
+from __future__ import annotations
+
+from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.nodes import Function
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable, AddLocalVariable
+from spvmorph.transforms.sampler import NoSiteError
+from spvmorph.transforms.vocabulary import passing, rules
+
+_MAX_SPELT_OUT = 16
+
+
+def filler(gen: Builder, type_id: int, irrelevant: bool = False) -> int:
+    """A zero of a plain type of any size. Never OpUndef: later steps may branch on what it fills."""
+    if not rules.is_plain(gen.state, type_id):
+        raise NoSiteError
+    is_small = rules.traits(gen.state, type_id).scalars <= _MAX_SPELT_OUT
+    return gen.zero(type_id, irrelevant) if is_small else gen.null(type_id)
+
+
+def scratch_variable(gen: Builder, function: Function, pointer_type: int) -> int:
+    """A new, initialised variable whose value is irrelevant. Being new, it aliases no other argument."""
+    storage_class, pointee = gen.defs[pointer_type].args
+    if storage_class not in passing.OWN_MEMORY or not rules.can_hold(gen.state, storage_class, pointee):
+        raise NoSiteError
+    initialiser, variable = filler(gen, pointee), gen.fresh()
+    if storage_class == StorageClass.Function:
+        gen.need(AddLocalVariable(variable, pointer_type, function.id, initialiser, True))
+    else:
+        gen.need(AddGlobalVariable(variable, pointer_type, storage_class, initialiser, True))
+    return variable
