@@ -200,7 +200,8 @@ def test_up_takes_the_first_value_that_needs_only_phis():
 
 def test_up_round_a_loop_reads_the_last_turns_value():
     body = """OpBranch %30 | %30 = OpLabel | %40 = OpPhi %6 %10 %15 %41 %30 | %41 = OpIAdd %6 %40 %11
-    %42 = OpSLessThan %5 %41 %12 | OpLoopMerge %31 %30 None | OpBranchConditional %42 %30 %31 | %31 = OpLabel | OpReturn"""
+    %42 = OpSLessThan %5 %41 %12 | OpLoopMerge %31 %30 None | OpBranchConditional %42 %30 %31
+    %31 = OpLabel | OpReturn"""
     assert_holds(
         after(module(body), up(30, [(ENTRY, 100), (30, 101)])),
         "%100 = OpIAdd %6 %10 %11 | OpBranch %30 | %30 = OpLabel | %41 = OpPhi %6 %100 %15 %101 %30",

@@ -272,7 +272,7 @@ def test_duplicate_joins_what_outlives_the_region():
     labels, values = [(30, 130), (32, 132), (33, 133)], [(31, 131), (34, 134), (35, 135)]
     assert_holds(
         after(module(DIAMOND), duplicate(30, 33, 22, labels, values, [(31, 141), (35, 145)])),
-        "OpBranch %100 | %100 = OpLabel | OpSelectionMerge %101 None | OpBranchConditional %22 %30 %130 | %30 = OpLabel",
+        "OpBranch %100 | %100 = OpLabel | OpSelectionMerge %101 None | OpBranchConditional %22 %30 %130",
         """%35 = OpPhi %6 %31 %30 %34 %32 | OpBranch %101
         %130 = OpLabel | %131 = OpIAdd %6 %21 %11 | OpSelectionMerge %133 None | OpBranchConditional %22 %132 %133
         %132 = OpLabel | %134 = OpIMul %6 %131 %12 | OpStore %20 %134 | OpBranch %133

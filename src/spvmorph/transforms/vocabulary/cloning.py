@@ -41,11 +41,3 @@ def rename_operands(module: Module, insts: Iterable[Inst], new_ids: Mapping[int,
         for at in inst.refs:
             if inst.args[at] in new_ids:
                 module.set_arg(inst, at, new_ids[inst.args[at]])
-
-
-def strip_remarks(module: Module, target: int) -> None:
-    """Drop an id's names and decorations, but not its facts."""
-    if any(user.block is None for user in module.users.get(target, ())):
-        on_removal, module.on_removal = module.on_removal, None
-        module.forget(target)
-        module.on_removal = on_removal

@@ -13,7 +13,8 @@ from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import Pairs, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, result_ids, strip_remarks
+from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, result_ids
+from spvmorph.transforms.vocabulary.decorations import strip_decorations
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around, loop_around
@@ -104,7 +105,7 @@ class InlineFunction(
         if last:
             module.redirect_phis(successor, home.id, last.id)
         if result:
-            strip_remarks(module, call.id)
+            strip_decorations(state, call.id)
             module.rewrite(call, op.CopyObject, result)
             if last is not first:
                 module.move(call, module.blocks[returning], len(module.blocks[returning].insts) - 1)

@@ -15,7 +15,8 @@ from spvmorph.transforms.kinds.regions.spans import cut_before, fresh_pairs
 from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice, strip_remarks
+from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice
+from spvmorph.transforms.vocabulary.decorations import strip_decorations
 from spvmorph.transforms.vocabulary.edges import edge_count
 from spvmorph.transforms.vocabulary.effects import PURE
 from spvmorph.transforms.vocabulary.placement import available_before, block_end, block_start, is_reachable
@@ -72,7 +73,7 @@ class PropagateInstructionUp(PlannedStep[Hoisting], number=67, attempts=10, open
             copy = inst.renamed(incoming)
             copy.id = copy_ids[source.id]
             module.insert_before(block_end(source), copy)
-        strip_remarks(module, inst.id)
+        strip_decorations(state, inst.id)
         module.rewrite(inst, op.Phi, [word for source in plan.sources for word in (copy_ids[source.id], source.id)])
         module.move(inst, inst.home, 0)
 
