@@ -59,11 +59,12 @@ def used_value(gen: Builder, accept: Callable[[Inst], object]) -> tuple[Inst, In
 
 def value_of_shape(gen: Builder, type_opcodes: Iterable[int]) -> tuple[Inst, Inst]:
     """A small value whose type has one of these opcodes, and a site where it is available."""
-    by_type = gen.module.by_type
-    shapes = [shape for opcode in type_opcodes for shape in gen.module.by_opcode[opcode]]
-    shape = gen.pick_where(shapes, lambda shape: by_type.get(shape.id) and is_small(gen.state, shape.id))
-    value = gen.pick_where(by_type[shape.id], lambda value: value.op not in (op.Function, op.Undef))
-    return value, gen.site_after(value)
+    for _ in range(_TRIES):
+        shape = gen.instruction(type_opcodes).id
+        if (values := gen.module.by_type.get(shape)) and is_small(gen.state, shape):
+            value = gen.pick_where(values, lambda value: value.op not in (op.Function, op.Undef))
+            return value, gen.site_after(value)
+    raise NoSiteError
 
 
 def values_of_type(gen: Builder, site: Inst, type_id: int, count: int) -> list[int]:
