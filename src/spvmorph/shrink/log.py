@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from spvmorph.shrink.lists import sweep
+from spvmorph.shrink.narrow import narrow
+from spvmorph.shrink.reaim import shorten_chains
 from spvmorph.shrink.replayer import Replayed, Replayer
 from spvmorph.shrink.runner import AcceptedReferenceError, OutOfBudgetError, RejectedStartError, Runner
+from spvmorph.shrink.search import LogSearch
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step
 
@@ -27,33 +29,28 @@ def shrink_log(
 
     Raises RejectedStartError, AcceptedReferenceError or FlakyTestError if the test cannot steer the search.
     """
-    replayer = Replayer(reference, log)
-    best = replayer.start
 
-    def without(batch: Sequence[Step]) -> Replayed | None:
-        dropped = set(map(id, batch))
-        made = replayer.replay([step for step in best.steps if id(step) not in dropped])
-        return None if reference.shader.validator.complaint(made.binary) else made
-
-    def take_first(batches: Iterable[Sequence[Step]]) -> int | None:
-        nonlocal best
-        found = runner.first(map(without, batches))
-        if found is None:
-            return None
-        best = found[1]
+    def note_best(best: Replayed) -> None:
         if on_best:
             on_best(Shrunk(best.binary, best.steps))
-        return found[0]
 
+    search = LogSearch(Replayer(reference, log), runner, note_best)
     try:
-        if not runner.trusted and not runner.accepts(best.binary):
-            raise RejectedStartError("the test rejects the starting variant")
-        if not runner.trusted and runner.accepts(replayer.replay([]).binary):
-            raise AcceptedReferenceError("the test accepts the bare reference")
-        sweep(best.steps[::-1], take_first)
-        while len(sweep(before := best.steps[::-1], take_first, stride=1)) < len(before):
+        if not runner.trusted:
+            _check_test(search)
+        note_best(search.best)
+        needed = narrow(search) if search.best.steps else []
+        shorten_chains(search, needed)
+        while search.sweep(search.best.steps, search.without, stride=1):
             pass
-        runner.confirm(best.binary)
+        runner.confirm(search.best.binary)
     except OutOfBudgetError:
-        return Shrunk(best.binary, best.steps)
-    return Shrunk(best.binary, best.steps, True)
+        return Shrunk(search.best.binary, search.best.steps)
+    return Shrunk(search.best.binary, search.best.steps, True)
+
+
+def _check_test(search: LogSearch) -> None:
+    if not search.runner.accepts(search.best.binary):
+        raise RejectedStartError("the test rejects the starting variant")
+    if search.runner.accepts(search.replayer.replay([]).binary):
+        raise AcceptedReferenceError("the test accepts the bare reference, so no step of the log is needed")

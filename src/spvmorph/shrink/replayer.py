@@ -50,7 +50,7 @@ class Replayer:
         self._excused = {id(step): step for step, verdict in judged if verdict.outcome == HAZARDOUS}
         self._snapshots: deque[_Snapshot] = deque(maxlen=_SNAPSHOTS)
         self._highest_ids: dict[int, tuple[Step, int]] = {}
-        self.start = self._settled(first.steps, first.state, self._first_overflow_id(log))
+        self.start = self.settled(first.steps, first.state, self._first_overflow_id(log))
 
     def replay(self, log: Sequence[Step], shared: int = 0) -> Replayed:
         """`shared` says how many leading steps the next logs are likely to have in common with this one."""
@@ -61,12 +61,12 @@ class Replayer:
             self._snapshots.append(_Snapshot(log[:shared], taken[:], state.copy(), first_overflow_id))
             position = shared
         taken += [step for step in log[position:] if self.take(state, step)]
-        return self._settled(taken, state, first_overflow_id)
+        return self.settled(taken, state, first_overflow_id)
 
     def take(self, state: State, step: Step) -> bool:
         return attempt(state, step, sound=id(step) not in self._excused).taken
 
-    def _settled(self, taken: list[Step], state: State, first_overflow_id: int) -> Replayed:
+    def settled(self, taken: list[Step], state: State, first_overflow_id: int) -> Replayed:
         """Overflow ids hang on the whole log, skipped steps too, so the steps taken may need a replay of their own."""
         if state.next_overflow_id != first_overflow_id and self._first_overflow_id(taken) != first_overflow_id:
             return self.replay(taken)
