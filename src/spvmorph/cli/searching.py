@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import gc
 import signal
 import sys
 import threading
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from spvmorph.cli.collector import collect_garbage_rarely
 from spvmorph.cli.options import positive
+from spvmorph.files import write_whole
 from spvmorph.shrink.command import CommandTest
 from spvmorph.shrink.runner import RejectedStartError, Runner
 
@@ -40,10 +41,10 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def command_test(options: Namespace, extras: Callable[[bytes], dict[str, bytes]] | None = None) -> CommandTest:
+def command_test(options: Namespace) -> CommandTest:
     if not options.test:
         options.usage_error("the test is missing: end the command with -- TEST [ARG...]")
-    return CommandTest(options.test, options.timeout, extras=extras)
+    return CommandTest(options.test, options.timeout)
 
 
 class Search:
@@ -54,29 +55,31 @@ class Search:
         self._test = test
         self._output = output
         self._best = ""
+        self._files: Mapping[Path, bytes] = {}
         self._shown_at = time.monotonic()
         self._is_terminal = sys.stderr.isatty()
 
-    def note_best(self, size: str) -> None:
-        """The best so far, which is of this size, is on disk."""
-        self._best = size
+    def save(self, files: Mapping[Path, bytes], size: str) -> None:
+        """Put the best so far on disk."""
+        self._files, self._best = files, size
+        write_whole(files)
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        collect_garbage_rarely()
         with ExitStack() as stack:
             # The test is left first: that ends the calls that the runner would wait for.
             stack.enter_context(self.runner)
             stack.enter_context(self._test)
             stack.enter_context(_interruptible())
-            stack.callback(gc.set_threshold, *gc.get_threshold())
-            # Modules are large webs that die whole, and frequent collections would walk the live ones in vain.
-            gc.set_threshold(200_000, 2, 2)
             try:
                 yield
             except RejectedStartError as error:
                 raise RejectedStartError(f"{error}: {self._test.first_ending}") from None
             except KeyboardInterrupt:
                 if self._best:
+                    # The signal may have come between two files.
+                    write_whole(self._files)
                     self._clear()
                     print(f"interrupted; the best so far, {self._best}, is in {self._output}", file=sys.stderr)
                 raise

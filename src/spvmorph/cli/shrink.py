@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from spvmorph.cli.options import add_log, add_output, add_shader, spare_inputs
+from spvmorph.cli.options import add_job, add_log, add_output, add_shader, reference_of, spare_inputs
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.files import write_whole
 from spvmorph.shrink.command import CommandTest
@@ -15,19 +19,20 @@ from spvmorph.shrink.log import Shrunk, shrink_log
 from spvmorph.shrink.runner import AcceptedReferenceError
 from spvmorph.toolchain.shader import file_beside
 from spvmorph.transforms.log import read_log, variant_files
-from spvmorph.transforms.reference import Reference, open_reference
+from spvmorph.transforms.reference import Reference
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_shader(parser)
     add_log(parser)
     add_output(parser)
+    add_job(parser)
     add_test(parser)
 
 
 def run(options: Namespace) -> int:
     search = Search(command_test(options), options.output, options.jobs, options.max_tests)
-    _shrink(open_reference(options.shader, options.target_env), options.log, options.output, search)
+    _shrink(reference_of(options.shader, options), options.log, options.output, search, options.job)
     return 0
 
 
@@ -35,6 +40,10 @@ def shrink_as_spirv_fuzz(
     reference: Reference, log: Path, output: Path, test: Sequence[str], step_limit: int, temp_file_prefix: str | None
 ) -> int:
     """The reference brings the validator's options. As with spirv-fuzz, an empty log is a result like any other."""
+    if shutil.which(test[0]) is None and not os.path.exists(test[0]):
+        # spirv-fuzz gives its test to a shell, so scripts may hand it a whole command as one word.
+        with suppress(ValueError):
+            test = [*(shlex.split(test[0]) or test[:1]), *test[1:]]
     # The limit leaves out the test of the starting variant.
     search = Search(CommandTest(test, keep_prefix=temp_file_prefix), output, max_tests=step_limit + 1)
     try:
@@ -45,15 +54,14 @@ def shrink_as_spirv_fuzz(
     return 0
 
 
-def _shrink(reference: Reference, log_path: Path, output: Path, search: Search) -> None:
+def _shrink(reference: Reference, log_path: Path, output: Path, search: Search, job_file: Path | None = None) -> None:
     log, shader = read_log(log_path), reference.shader.path
-    spare_inputs(variant_files(output, b"", []).keys() - {output}, [shader, file_beside(shader, ".facts"), log_path])
+    inputs = [shader, file_beside(shader, ".facts"), log_path, job_file or shader]
+    spare_inputs(variant_files(output, b"", []).keys() - {output}, inputs)
 
     def save(best: Shrunk) -> None:
-        write_whole(variant_files(output, best.binary, best.steps))
-        search.note_best(f"{len(best.steps)} of {len(log)} steps")
+        search.save(variant_files(output, best.binary, best.steps), f"{len(best.steps)} of {len(log)} steps")
 
     with search.running():
         result = shrink_log(reference, log, search.runner, save)
-        save(result)
     print(search.summary(result.finished))

@@ -23,13 +23,15 @@ FIRST_CALL_SECONDS, LEAST_SECONDS, SLACK = 600.0, 30.0, 10
 _CANNOT_RUN = (126, 127)
 _QUOTED_BYTES = 400
 
+# Further files for a candidate, each by the suffix that stands in place of its `.spv`.
+Extras = Callable[[bytes], dict[str, bytes]]
+
 
 class CommandTest:
     """Runs the command with a candidate's path as its last argument; exit status 0 accepts the candidate.
 
     Each call has a process group and a scratch folder of its own. The folder holds the candidate and is the
     call's TMPDIR. With `keep_prefix`, candidates are written to numbered files that stay.
-    `extras` gives further files for a candidate, by the suffix that stands in place of its `.spv`.
     Leaving the `with` block ends every call that is still running.
     """
 
@@ -38,9 +40,7 @@ class CommandTest:
         command: Sequence[str],
         timeout: float | None = None,
         keep_prefix: str | None = None,
-        extras: Callable[[bytes], dict[str, bytes]] | None = None,
     ) -> None:
-        self._extras = extras
         program = command[0]
         if shutil.which(program) is None:
             if not os.path.isfile(program):
@@ -55,6 +55,7 @@ class CommandTest:
         self._groups: set[int] = set()
         self._closed = False
         self._has_run = False
+        self.extras: Extras = lambda _: {}
         self.timeouts = 0
         # How the first call ended, in words.
         self.first_ending = ""
@@ -75,7 +76,7 @@ class CommandTest:
             # Only the first call's output is ever shown.
             output = Path(folder, "test-output") if is_first else Path(os.devnull)
             candidate = self._write(binary, folder)
-            for suffix, data in self._extras(binary).items() if self._extras else ():
+            for suffix, data in self.extras(binary).items():
                 with blaming(folder):
                     Path(candidate).with_suffix(suffix).write_bytes(data)
             status = self._run(candidate, folder, output, limit)

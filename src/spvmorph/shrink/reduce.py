@@ -32,6 +32,8 @@ _CUTS = (
     composites.SUBSTITUTE_TYPE,
     declarations.MERGE_TWINS,
 )
+# These keep a module's meaning, so most bugs outlive all their edits at once.
+_HARMLESS = (declarations.DROP_CLUTTER, declarations.DROP_SETTING, composites.DROP_MEMBER, values.DROP_OPERANDS)
 
 
 class Reduced(NamedTuple):
@@ -57,6 +59,7 @@ def reduce_module(
     try:
         if not runner.trusted and not runner.accepts(binary):
             raise RejectedStartError("the test rejects the starting module")
+        search.note_best()
         search.run()
         runner.confirm(search.best.binary)
     except OutOfBudgetError:
@@ -87,16 +90,32 @@ class _Search:
                 self._sweep(cut)
 
     def _sweep(self, cut: Cut) -> None:
-        sweep(self.best.edits(cut), self._take_first, lambda edit: self.best.has_site(edit))
+        edits = self._valid_among(self.best.edits(cut))
+        sweep(edits, self._take_first, lambda edit: self.best.has_site(edit), len(edits) if cut in _HARMLESS else None)
 
     def _take_first(self, batches: Iterable[Sequence[Edit]]) -> int | None:
         found = self._runner.first(map(self._candidate, batches))
         if found is None:
             return None
         position, self.best = found
+        self.note_best()
+        return position
+
+    def note_best(self) -> None:
         if self._on_best:
             self._on_best(Reduced(self.best.binary, self.best.size.instructions))
-        return position
+
+    def _valid_among(self, edits: list[Edit]) -> list[Edit]:
+        """Edits that break the module would spoil whole batches, and finding them costs no test."""
+        valid, pending = [], [edits] if edits else []
+        while pending:
+            self._runner.check_deadline()
+            batch = pending.pop()
+            if not self._validator.complaint(self.best.edited(batch).binary):
+                valid += batch
+            elif len(batch) > 1:
+                pending += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        return valid
 
     def _candidate(self, batch: Sequence[Edit]) -> Draft | None:
         draft = self.best.edited(batch)

@@ -73,17 +73,19 @@ def _substitutions(draft: Draft) -> Sites:
             continue
         if inst.op in types.COMPOSITES and inst.args and (inst.op != op.TypeStruct or len(set(inst.args)) == 1):
             yield inst, inst.args[0]
+        if inst.op == op.TypeStruct and (twin := module.find(inst.op, 0, *inst.args)) != inst.id:
+            yield inst, twin
         elif inst.op in (op.TypeInt, op.TypeFloat):
             numbers = [other for other in module.globals if other.op in (op.TypeInt, op.TypeFloat)]
             yield from ((inst, other.id) for other in numbers if other is not inst and other.args[0] == inst.args[0])
 
 
 def _substitute_type(draft: Draft, old: Inst, new: int) -> None:
-    """Put one type in another's place everywhere: a composite's part, or another number of the same width."""
+    """Put one type in another's place everywhere: a composite's part, a like struct, or another number of the same width."""
     module = draft.module
     if new not in module.defs:
         return
-    if old.op in types.COMPOSITES:
+    if old.op in types.COMPOSITES and new in old.args[:1]:
         _flatten_values(draft, old.id)
     elif module.globals.index(module.defs[new]) > module.globals.index(old):
         module.move_global(module.defs[new], module.globals.index(old))

@@ -33,9 +33,7 @@ def _clutter(draft: Draft) -> Sites:
 
 def _drop_clutter(draft: Draft, inst: Inst, detail: int) -> None:
     if detail == _PREFIX:
-        for marker in inst.prefix:
-            draft.module._leave(marker)
-        inst.prefix = ()
+        draft.module.strip_prefix(inst)
         return
     draft.pinned.pop(inst, None)
     if inst.op == op.Label:
