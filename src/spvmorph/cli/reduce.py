@@ -62,7 +62,9 @@ def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool],
     uniforms, job_file = with_facts_beside(shader).uniform_values, options.job or shader_job_beside(shader.path)
     with blaming(shader.path):
         try:
-            job, start = settle(shader.module, partial(make_job, shader.module, uniforms, job_file, options.entry_point))
+            job, start = settle(
+                shader.module, partial(make_job, shader.module, uniforms, job_file, options.entry_point)
+            )
         except NoResultError as error:
             raise InputError(shader.path, f"the interpreter gives it no right result: {error}") from None
     guard, text = WellDefined(shader.binary, job, start), job_text(job).encode()
