@@ -137,6 +137,9 @@ class DuplicateRegionWithSelection(
         entry = spans.without_preamble(gen, first)
         region = spans.small_region(entry, entry if exit is first else exit)
         joined = [inst for inst in _lasting_values(region) if _gets_phi(gen.state, inst)]
+        # spirv-fuzz orders the phis of different blocks by their addresses, so it would not replay the log alike.
+        if not gen.freedom.own_kinds and len({inst.block for inst in joined}) > 1:
+            return
         condition = gen.boolean(gen.chance(), irrelevant=not divergence_hazard(gen.state, region.insts))
         labels, values, phis = [spans.fresh_pairs(gen, ids) for ids in _originals(region, joined)]
         gen.take(cls(gen.fresh(), condition, gen.fresh(), entry.id, region.exit.id, labels, values, phis))
