@@ -191,7 +191,7 @@ def test_dead_irrelevant_and_decorated_values_get_no_synonym(step):
     assert not after(SHADER, step).facts.synonyms.mentions(100)
 
 
-def test_equations_cancel_a_firm_integer():
+def test_equations_cancel_a_defined_integer():
     state = after(SHADER, equation(100, op.IAdd, LOADED, 77), equation(101, op.ISub, 100, 77))
     assert_holds(state, "%100 = OpIAdd %6 %62 %77 | %101 = OpISub %6 %100 %77")
     assert equals(state, LOADED) == {(101,)}
@@ -373,7 +373,11 @@ HAZARDS = {
     ],
     "unset memory cancelled": [equation(100, op.IAdd, ONE, SUM), equation(101, op.ISub, 100, SUM)],
     "unset memory cancelled, negated": [equation(100, op.IAdd, ONE, SUM), equation(101, op.ISub, SUM, 100)],
-    "irrelevant input cancelled": [equation(100, op.ISub, ONE, 71), equation(101, op.IAdd, 100, 71)],
+    "float bits cancelled": [
+        equation(100, op.Bitcast, FLOAT_ONE),
+        equation(101, op.ISub, ONE, 100),
+        equation(102, op.IAdd, 101, 100),
+    ],
     "equation with a relaxed value": [equation(100, op.SNegate, RELAXED), equation(101, op.SNegate, 100)],
     "bitcast of a relaxed value": [equation(100, op.Bitcast, RELAXED)],
     "phi of a relaxed value": [AddOpphiSynonym(LAST, [(MERGE, RELAXED)], 100)],

@@ -4,24 +4,14 @@ from __future__ import annotations
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary.effects import root_of
 
 _FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 _FLOAT_ARITHMETIC = frozenset({
     op.FAdd, op.FSub, op.FMul, op.FDiv, op.Dot, op.VectorTimesScalar, op.VectorTimesMatrix, op.MatrixTimesVector,
 })  # fmt: skip
-# On defined integers these give a defined integer, and the same one on every device.
-_TOTAL = frozenset({
-    op.Constant, op.ConstantNull, op.ConstantComposite, op.SpecConstant, op.SpecConstantComposite,
-    op.IAdd, op.ISub, op.IMul, op.SNegate, op.Not, op.BitwiseAnd, op.BitwiseOr, op.BitwiseXor,
-    op.UConvert, op.SConvert, op.Bitcast, op.CopyObject, op.CompositeConstruct, op.CompositeExtract, op.CompositeInsert,
-})  # fmt: skip
-_SET_BY_THE_HOST = (StorageClass.Input, StorageClass.Uniform, StorageClass.PushConstant)
-_MAX_TRACED = 32
 
 
 def may_have_synonym(state: State, value: Inst) -> bool:
@@ -68,23 +58,3 @@ def is_ordinary_float(module: Module, value: Inst) -> bool:
 def is_settled_float(module: Module, value: Inst) -> bool:
     """Whether a device may do nothing to it, in one more operation, that it could not have done in making it."""
     return value.op in _FLOAT_ARITHMETIC or is_ordinary_float(module, value)
-
-
-def is_firm_integer(state: State, value: int) -> bool:
-    """Whether the integer is surely defined, so that it cancels itself, and no later step can change it."""
-    module, facts = state.module, state.facts
-    traced = [value]
-    for inst in map(state.defs.__getitem__, traced):
-        if facts.is_irrelevant(inst.id) or lane_opcode(module, inst.type) != op.TypeInt or len(traced) > _MAX_TRACED:
-            return False
-        if inst.block and inst.id in module.decorations:
-            return False
-        if inst.op == op.Load:
-            root = root_of(module, inst.args[0])
-            if types.storage_class(module, root.type) not in _SET_BY_THE_HOST or root.id in facts.irrelevant_pointees:
-                return False
-        elif inst.op in _TOTAL:
-            traced += [operand for operand in inst.used_ids if operand not in traced]
-        else:
-            return False
-    return True

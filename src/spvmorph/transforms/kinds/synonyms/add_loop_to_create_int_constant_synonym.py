@@ -17,6 +17,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import find_int32
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import is_reachable
 from spvmorph.transforms.vocabulary.sites import Site
 from spvmorph.transforms.vocabulary.synonymy import are_equal_up_to_sign
@@ -76,7 +77,7 @@ class AddLoopToCreateIntConstantSynonym(
         is_usual = is_reachable(state.module.blocks[self.next_block]) and rules.is_plain(
             state, state.defs[self.start].type
         )
-        return None if is_usual else state.complaint_after(self)
+        return None if is_usual else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
         return rules.decoration_at_stake(state, [self.constant])

@@ -11,6 +11,7 @@ from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import available_before, before_use, is_reachable
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
@@ -27,12 +28,12 @@ def all_available(state: State, values: Iterable[int], site: Inst) -> bool:
 
 
 def operand_defect(step: Step, state: State, values: Iterable[int]) -> str | None:
-    """Plain data may be used anywhere; of other operands the validator is asked."""
+    """Plain data may be used anywhere; any other operand is in doubt."""
     for value in map(state.defs.__getitem__, values):
         if value.op == op.Function:
             return f"%{value.id} is a function, not a value"
         if not rules.is_plain(state, value.type):
-            return state.complaint_after(step)
+            return in_doubt(step, state)
     return None
 
 

@@ -25,6 +25,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import part_types
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import can_insert_before, insertion_point
 from spvmorph.transforms.vocabulary.sites import Site
 from spvmorph.transforms.vocabulary.synonymy import lane_opcode, may_have_synonym
@@ -62,7 +63,7 @@ class CompositeConstruct(Step, number=15, attempts=10, opens=(*_MAKES_WORK_FOR, 
         if len(self.parts) < 2 and state.defs[self.type_id].op == op.TypeVector:
             return "a vector is built of two values or more"
         if not self.parts or not rules.is_plain(state, self.type_id):
-            return state.complaint_after(self)
+            return in_doubt(self, state)
         return operand_defect(self, state, self.parts)
 
     def apply(self, state: State) -> None:

@@ -22,9 +22,11 @@ from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import can_insert_before
 from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.synonymy import is_firm_integer, is_settled_float, lane_opcode
+from spvmorph.transforms.vocabulary.synonymy import is_settled_float, lane_opcode
 
 _EDGE_VALUES = (1, -1, 2, 255, 1 << 15, (1 << 31) - 1, 1 << 31, 1 << 63)
 
@@ -65,7 +67,7 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
         if not can_insert_before(self.before.get(state.module)):
             return MISPLACED
         if not rules.is_plain(state, self._result_type(state)):
-            return state.complaint_after(self)
+            return in_doubt(self, state)
         return operand_defect(self, state, self.operands)
 
     def hazard(self, state: State) -> str | None:
@@ -74,8 +76,8 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
         if self.opcode == op.Bitcast and _may_lose_integer_bits(state, state.defs[self.operands[0]]):
             return f"%{self.operands[0]} holds an integer's bits, which a device may flush or quieten in a float"
         for implied, equals in state.facts.synonyms.implied_by(self.opcode, self.operands):
-            if implied.cancelled is not None and not is_firm_integer(state, self.operands[implied.cancelled]):
-                return f"%{self.operands[implied.cancelled]} may be undefined, and then does not cancel itself"
+            if implied.cancelled is not None and (reason := _may_not_cancel(state, self.operands[implied.cancelled])):
+                return reason
             if at_stake := rules.decoration_at_stake(state, [data[0] for data in equals]):
                 return at_stake
         return None
@@ -117,7 +119,7 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
             _declare_counterpart(gen, value.type)
             emit(gen.pick((*CONVERSIONS, op.Bitcast)), x)
         else:
-            _cancel(gen, emit, x, _firm_integer(gen, site, value.type))
+            _cancel(gen, emit, x, _defined_integer(gen, site, value.type))
 
 
 def _cancel(gen: Builder, emit: Callable[..., int], x: int, c: int) -> None:
@@ -135,14 +137,25 @@ def _cancel(gen: Builder, emit: Callable[..., int], x: int, c: int) -> None:
             emit(op.SNegate, emit(op.ISub, c, emit(op.IAdd, c, x)))
 
 
+def _may_not_cancel(state: State, value: int) -> str | None:
+    if undefined_source(state, value):
+        return f"%{value} may be undefined, and then does not cancel itself"
+    if _shares_bits_with(state, state.defs[value], op.TypeFloat):
+        return f"%{value} holds a float's bits, which its synonyms may have rounded otherwise"
+    return rules.decoration_at_stake(state, [value])
+
+
 def _may_lose_integer_bits(state: State, value: Inst) -> bool:
     """Whether the value is a float that may have been cast from an integer. Small integers are denormals."""
-    module, synonyms = state.module, state.facts.synonyms
-    if lane_opcode(module, value.type) != op.TypeFloat or is_settled_float(module, value):
-        return False
-    count = types.lane_count(module, value.type)
+    is_float = lane_opcode(state.module, value.type) == op.TypeFloat
+    return is_float and not is_settled_float(state.module, value) and _shares_bits_with(state, value, op.TypeInt)
+
+
+def _shares_bits_with(state: State, value: Inst, type_opcode: int) -> bool:
+    """Whether any lane has a synonym of that sort of type."""
+    synonyms, count = state.facts.synonyms, types.lane_count(state.module, value.type)
     lanes = [(value.id, lane) for lane in range(count)] if count > 1 else [(value.id,)]
-    return any(state.defs[synonyms.type_of(data)].op == op.TypeInt for lane in lanes for data in synonyms.of(lane))
+    return any(state.defs[synonyms.type_of(data)].op == type_opcode for lane in lanes for data in synonyms.of(lane))
 
 
 def _declare_counterpart(gen: Builder, type_id: int) -> None:
@@ -154,9 +167,9 @@ def _declare_counterpart(gen: Builder, type_id: int) -> None:
     gen.vector_type(lane, types.lane_count(gen.module, type_id))
 
 
-def _firm_integer(gen: Builder, site: Inst, type_id: int) -> int:
+def _defined_integer(gen: Builder, site: Inst, type_id: int) -> int:
     if gen.chance():
         for value in values_of_type(gen, site, type_id, 3):
-            if is_firm_integer(gen.state, value):
+            if not gen.facts.is_irrelevant(value) and is_defined(gen.state, gen.defs[value]):
                 return value
     return gen.splat(type_id, gen.pick(_EDGE_VALUES))

@@ -16,6 +16,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import find_int32
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
 _BITWISE = (op.BitwiseOr, op.BitwiseXor, op.BitwiseAnd, op.Not)
@@ -42,7 +43,7 @@ class AddBitInstructionSynonym(Step, number=77, attempts=1, opens=USES_SYNONYMS,
     def defect(self, state: State) -> str | None:
         # Vulkan has bit fields of 32-bit integers only.
         is_word = types.width(state.module, state.defs[self.operation].type) == 32
-        return None if is_word else state.complaint_after(self)
+        return None if is_word else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
         inst = state.defs[self.operation]

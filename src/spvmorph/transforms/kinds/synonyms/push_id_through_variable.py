@@ -11,7 +11,8 @@ from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, o
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_reachable
 from spvmorph.transforms.vocabulary.sites import Site
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
@@ -36,28 +37,20 @@ class PushIdThroughVariable(Step, number=46, attempts=10, opens=(*USES_SYNONYMS,
             and site is not None
             and initialiser.op in CONSTANTS
             and initialiser.type == value.type
-            and self.storage_class in (StorageClass.Function, StorageClass.Private)
-            and self._pointer_type(state) != 0
+            and self.storage_class in memory.OWN_MEMORY
+            and state.module.find(op.TypePointer, 0, self.storage_class, value.type) != 0
             and is_reachable(site.home)
             and available_before(value, site)
         )
 
-    def _pointer_type(self, state: State) -> int:
-        return state.module.find(op.TypePointer, 0, self.storage_class, state.defs[self.value].type)
-
     def defect(self, state: State) -> str | None:
         if not rules.can_hold(state, self.storage_class, state.defs[self.value].type):
-            return state.complaint_after(self)
+            return in_doubt(self, state)
         return operand_defect(self, state, [self.value])
 
     def apply(self, state: State) -> None:
         value, site = state.defs[self.value], self.before.get(state.module)
-        if self.storage_class == StorageClass.Private:
-            rules.add_global_variable(state, self.variable, self._pointer_type(state), self.initialiser)
-        else:
-            rules.add_local_variable(
-                state, site.home.function, self.variable, self._pointer_type(state), self.initialiser
-            )
+        memory.add_own_variable(state, site, self.variable, self.storage_class, self.initialiser)
         store = Inst(op.Store, 0, 0, [self.variable, value.id])
         state.module.insert_before(site, store, Inst(op.Load, value.type, self.synonym, [self.variable]))
         if may_have_synonym(state, value):
@@ -69,9 +62,8 @@ class PushIdThroughVariable(Step, number=46, attempts=10, opens=(*USES_SYNONYMS,
         value, site = used_value(
             gen, lambda value: is_small(state, value.type) and rules.can_hold(state, StorageClass.Function, value.type)
         )
-        # A call of a live-safe function may go anywhere, even between this store and load once they are inlined.
-        may_be_private = site.home.function.id not in gen.facts.livesafe_functions
-        storage_class = StorageClass.Private if may_be_private and gen.chance(0.3) else StorageClass.Function
+        is_private = gen.chance(0.3) and memory.may_borrow(state, StorageClass.Private, site)
+        storage_class = StorageClass.Private if is_private else StorageClass.Function
         gen.pointer_type(storage_class, value.type)
         initialiser = gen.zero(value.type)
         gen.take(cls(value.id, gen.fresh(), gen.fresh(), initialiser, storage_class, Site.of(site)))
