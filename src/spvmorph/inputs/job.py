@@ -23,6 +23,9 @@ FRAGMENT_DEPTH = 0.5
 # The `location` of a vertex shader's Position among its outputs.
 POSITION = 0xFFFF
 
+_IMAGE_KINDS = {"sampled": "sampled_image", "storage": "storage_image", "input": "input_attachment"}
+_TEXEL_BUFFER_KINDS = {"sampled": "uniform_texel_buffer", "storage": "storage_texel_buffer"}
+
 
 class Place(NamedTuple):
     """A descriptor. `element` is its index in an array of descriptors, or 0."""
@@ -163,6 +166,32 @@ class Job:
     workgroups: tuple[int, int, int] = (1, 1, 1)
     frame: tuple[int, int] = (32, 32)
     vertices: int = 48
+    # What the reference declares, to hold against a device's limits.
+    local_size: tuple[int, int, int] = (1, 1, 1)
+    shared_bytes: int = 0
+
+    def descriptor_kinds(self) -> dict[Place, str]:
+        """The type of each descriptor, by Vulkan's name for it in lower case."""
+        kinds = dict.fromkeys(self.acceleration_structures, "acceleration_structure")
+        kinds |= {buffer.place: f"{buffer.kind}_buffer" for buffer in self.buffers}
+        for image in self.images:
+            kinds[image.place] = (_TEXEL_BUFFER_KINDS if image.dim == "buffer" else _IMAGE_KINDS)[image.kind]
+        for sampler in self.samplers:
+            kinds[sampler.place] = "combined_image_sampler" if sampler.place in kinds else "sampler"
+        return dict(sorted(kinds.items()))
+
+    def attribute_kinds(self) -> dict[int, str]:
+        """The kind of number at each location of a vertex shader's inputs."""
+        return {each.slot.location: each.slot.kind for each in self.inputs if self.stage == "vertex"}
+
+    def vertex_table(self) -> NDArray[np.uint32]:
+        """The bits of the attributes, indexed by [vertex, position in `attribute_kinds()`, component]."""
+        locations = [*self.attribute_kinds()]
+        table = np.zeros((self.vertices, len(locations), 4), "<u4")
+        for each in self.inputs:
+            location, component, _, lanes = each.slot
+            table[:, locations.index(location), component : component + lanes] = each.rows().view("<u4")
+        return table
 
     @property
     def attachments(self) -> list[Slot]:

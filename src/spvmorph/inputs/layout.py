@@ -91,6 +91,7 @@ class Layouts:
         self._module = module
         self._specialisation = specialisation
         self._counts: dict[int, int] = {}
+        self._packed_sizes: dict[int, int] = {}
         self._structs: dict[int, Shape] = {}
         # Whether any shape so far holds an address.
         self.has_pointers = False
@@ -132,6 +133,20 @@ class Layouts:
         if not shape.runtime_array and (stride := self._stride(pointer_type)):
             return Shape("struct", 0, (Member("", 0, repeat(shape, 0, stride)),))
         return shape
+
+    def packed_size(self, type_id: int, depth: int = 0) -> int:
+        """The bytes that a type with no explicit layout takes at least."""
+        if type_id not in self._packed_sizes:
+            inst, depth = self._module.defs[type_id], _deeper(depth)
+            if inst.op == op.TypeStruct:
+                size = sum(self.packed_size(member, depth) for member in inst.args)
+            elif inst.op in types.COMPOSITES:
+                count = self.count(inst.args[1]) if inst.op == op.TypeArray else inst.args[1]
+                size = count * self.packed_size(inst.args[0], depth)
+            else:
+                size = types.width(self._module, type_id) // 8 or 4
+            self._packed_sizes[type_id] = min(size, 1 << 30)
+        return self._packed_sizes[type_id]
 
     def _stride(self, type_id: int) -> int:
         return types.decorations_of(self._module, type_id).get(Decoration.ArrayStride, [0])[0]

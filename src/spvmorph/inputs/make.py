@@ -168,6 +168,7 @@ class _Maker:
             tuple(sorted(set(interface.acceleration_structures))), pushed.data, pushed.pointers, pointees,
             tuple(sorted(specialisation.items())), tuple(map(self._input, sorted(interface.inputs))),
             tuple(sorted(interface.outputs)), settings.workgroups, settings.frame, self._vertices,
+            interface.local_size, interface.shared_bytes,
         )  # fmt: skip
 
     def _runtime_length(self, shape: Shape) -> int:

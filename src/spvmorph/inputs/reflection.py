@@ -48,7 +48,7 @@ _DESCRIPTOR_CLASSES = (StorageClass.UniformConstant, StorageClass.Uniform, Stora
 _ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
 _HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampledImage, *_ARRAYS})
 # Their values, or what they reach, are nothing that a job sets.
-_UNSET_BUILT_INS = {BuiltIn.PointCoord: "PointCoord"}
+_UNSET_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
 _UNSET_CAPABILITIES = {
     Capability.DescriptorHeapEXT: "descriptor heaps",
     Capability.UntypedPointersKHR: "untyped pointers",
@@ -177,6 +177,7 @@ class Interface:
         self.inputs: list[Leaf] = []
         self.outputs: list[Slot] = []
         self.local_size = (1, 1, 1)
+        self.shared_bytes = 0
         self._reached = set(callees_closure(module.function_by_id[entry.args[1]]))
         used = {variable: bool(self._uses(variable.id)) for variable in module.globals if variable.op == op.Variable}
         # Where two variables want one place, the one in use has it.
@@ -236,6 +237,8 @@ class Interface:
         decorations = types.decorations_of(module, variable.id)
         if variable.args[0] == StorageClass.PushConstant and self.push_constants is None:
             self.push_constants = self.layouts.shape(held.id)
+        if variable.args[0] == StorageClass.Workgroup and self._uses(variable.id):
+            self.shared_bytes += self.layouts.packed_size(held.id)
         if variable.args[0] not in _DESCRIPTOR_CLASSES or Decoration.Binding not in decorations:
             return
         lengths = []

@@ -45,7 +45,7 @@ class Outcome:
 
 
 class Features(NamedTuple):
-    """What modules may use. None stands for anything."""
+    """What a variant may use beyond what its reference does. None stands for anything."""
 
     capabilities: frozenset[int] | None = None
     extensions: frozenset[str] | None = None
@@ -90,6 +90,10 @@ class Target(ABC):
     def expand_passes(self, passes: Sequence[str]) -> tuple[str, ...]:
         """The same work as single passes, so that the list can be cut down."""
         return tuple(passes)
+
+    def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
+        """Command lines that do the tool's part of a run on the file `shader`, for those who lack spvmorph."""
+        return []
 
     def close(self) -> None:
         """End its processes. It starts them again if it is used afterwards."""

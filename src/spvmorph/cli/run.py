@@ -1,0 +1,119 @@
+"""`spvmorph run`"""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from spvmorph.cli.options import add_job, add_shader, positive
+from spvmorph.errors import InputError
+from spvmorph.files import blaming, write_whole
+from spvmorph.inputs.job import Job
+from spvmorph.inputs.job_file import job_text, shader_job_beside
+from spvmorph.inputs.make import make_job
+from spvmorph.interpret.results import NoResultError
+from spvmorph.interpret.settle import settle
+from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.target import DEFAULT_TIMEOUT, Outcome
+from spvmorph.transforms.reference import Reference, open_reference
+
+_UNDEFINED_STATUS = 3
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_shader(parser)
+    parser.add_argument(
+        "--target", default="reference", metavar="NAME", help="see `spvmorph targets`; by default, reference"
+    )
+    add_job(parser)
+    parser.add_argument("--dump", type=Path, metavar="FILE", help="write the results, raw: buffers, then attachments")
+    parser.add_argument("--save-job", type=Path, metavar="FILE", help="write all the inputs as a job file")
+    parser.add_argument(
+        "--amber", type=Path, metavar="FILE", help="write an AmberScript test that expects the interpreter's results"
+    )
+    parser.add_argument(
+        "--passes", type=str.split, metavar="FLAGS", help="an optimiser's passes, as in --passes='-Os --ccp'"
+    )
+    parser.add_argument(
+        "--env", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="set a variable for the target"
+    )
+    parser.add_argument(
+        "--timeout", type=positive, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="when to call it a hang"
+    )
+
+
+def run(options: Namespace) -> int:
+    reference = open_reference(options.shader, options.target_env)
+    binary = reference.shader.binary
+    with open_target(options.target, dict(options.env)) as target:
+        job = _settled_job(reference, options)
+        files = {options.save_job: job_text(job).encode()} if options.save_job else {}
+        if options.amber:
+            files[options.amber] = _amber_test(reference, job).encode()
+        outcome = target.run(binary, job, options.timeout, options.passes)
+    if outcome.status == "ok" and outcome.outputs is None and options.dump:
+        cause = (outcome.downstream or outcome).message or f"{target.name} only compiles"
+        raise InputError(options.shader, f"there are no results to dump: {cause}")
+    if outcome.outputs is not None and options.dump:
+        files[options.dump] = outcome.outputs.raw()
+    write_whole(files)
+    if outcome.status != "ok":
+        print(f"spvmorph: {options.shader}: {_failure(outcome, target.name)}", file=sys.stderr)
+        return _UNDEFINED_STATUS if outcome.status == "undefined" else 1
+    _print_results(outcome)
+    return 0
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def _settled_job(reference: Reference, options: Namespace) -> Job:
+    """The interpreter chooses among made-up inputs whatever the target, so that all targets get the same ones."""
+    module, job_file = reference.shader.module, options.job or shader_job_beside(options.shader)
+
+    def make(attempt: int) -> Job:
+        with blaming(options.shader):
+            return make_job(module, reference.uniform_values, job_file, options.entry_point, attempt)
+
+    try:
+        return settle(module, make)[0]
+    except NoResultError:
+        return make(0)
+
+
+def _amber_test(reference: Reference, job: Job) -> str:
+    from spvmorph.inputs.layout import UnrunnableError
+    from spvmorph.interpret.run import interpret
+    from spvmorph.targets.amber import amber_script
+
+    try:
+        return amber_script(reference.shader.binary, job, interpret(reference.shader.module, job))
+    except (NoResultError, UnrunnableError) as error:
+        raise InputError(reference.shader.path, f"no Amber test can be written: {error}") from None
+
+
+def _failure(outcome: Outcome, target: str) -> str:
+    heading = {"undefined": "undefined behaviour", "invalid": "invalid output"}.get(outcome.status, outcome.status)
+    return "\n  in ".join([f"{heading} on {target}: {outcome.message}", *outcome.frames])
+
+
+def _print_results(outcome: Outcome) -> None:
+    sys.stderr.write(outcome.log)
+    if outcome.outputs is None:
+        other = outcome.downstream
+        cause = (
+            f"{other.status} after it: {other.message}"
+            if other and other.status != "ok"
+            else (other or outcome).message
+        )
+        print("compiled, and not run" + f": {cause}" * bool(cause))
+    elif not outcome.outputs:
+        print("ran, and has no outputs")
+    for name, data in (outcome.outputs or {}).items():
+        print(f"{name}: {len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()}")

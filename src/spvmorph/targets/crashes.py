@@ -1,0 +1,67 @@
+"""The message and stack frames of a crash, from what the dying process printed."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+
+from spvmorph.targets.target import Outcome
+
+_FRAMES_KEPT = 8
+# Lines that say why a program gave up, the most telling first.
+_CAUSES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^SUMMARY: \w+Sanitizer: .*",
+        r"\S+:\d+: .*Assertion .*",
+        r"^.*\b(?:[Aa]ssertion|ASSERT|LLVM ERROR|UNREACHABLE|[Uu]nreachable executed)\b.*",
+        r"panicked at .*\n?.*",
+        r"^terminate called .*(?:\n\s+what\(\):.*)?",
+        r"^(?:free|malloc|realloc|munmap_chunk)\(\): .*|^(?:double free|corrupted) .*",
+    )
+]
+# As Python's fault handler, a sanitiser and gdb print them. Each gives a file, a function and an offset, in part.
+_FRAME_FORMS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r'^  Binary file "(?P<file>[^"]*)", at (?P<function>[^\s+]*)(?P<offset>\+0x[0-9a-f]+)',
+        r"^ +#\d+ 0x[0-9a-f]+ +(?:in (?P<function>[^(\n]+?)(?:\(| /| \(|$))?.*?"
+        r"(?:\((?P<file>/[^+\n]*)(?P<offset>\+0x[0-9a-f]+)\).*)?$",
+        r"^frame (?P<file>.*)(?P<offset>\+0x[0-9a-f]+) (?P<function>[^(\n]*)",
+    )
+]
+_RUNTIME = re.compile(
+    r"python|lib(c|stdc\+\+|c\+\+|gcc_s|pthread|ffi|asan)[.-]|_cffi_backend|ld-linux|__(asan|interceptor)"
+)
+
+
+def crash(status: int, log: str) -> Outcome:
+    """`status` is a process's exit status, or minus the signal that ended it."""
+    return Outcome("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log)
+
+
+def ending(status: int) -> str:
+    names = {each.value: each.name for each in signal.Signals}
+    return names.get(-status, f"signal {-status}") if status < 0 else f"exit status {status}"
+
+
+def cause_in(log: str) -> str:
+    found = next((match for pattern in _CAUSES if (match := pattern.search(log))), None)
+    return one_line(found[0]) if found else ""
+
+
+def frames_in(log: str) -> tuple[str, ...]:
+    for form in _FRAME_FORMS:
+        frames = []
+        for match in form.finditer(log):
+            file, function = os.path.basename(match["file"] or ""), (match["function"] or "").strip()
+            if (function or file) and not _RUNTIME.match(file) and not _RUNTIME.match(function):
+                frames.append(function or file + match["offset"])
+        if frames:
+            return tuple(frames[:_FRAMES_KEPT])
+    return ()
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())[:1000]

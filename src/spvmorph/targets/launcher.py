@@ -1,0 +1,96 @@
+"""Running a target's programs, under the worker's caps."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from spvmorph.errors import MissingToolError
+from spvmorph.targets.crashes import crash, frames_in
+from spvmorph.targets.target import Outcome
+from spvmorph.targets.worker import StoppedError, Worker
+
+_QUESTION_SECONDS = 60
+# A shell reports that its program died of signal N with this status plus N.
+_SHELL_SIGNALS = 128
+_FATAL_SIGNALS = (4, 5, 6, 7, 8, 11)
+# For gdb's Python. Offsets within files, unlike addresses, are the same in every run.
+_PRINT_FRAMES = """
+maps = [line.split(None, 5) for line in open(f"/proc/{gdb.selected_inferior().pid}/maps")]
+spans = [(*(int(end, 16) for end in row[0].split("-")), int(row[2], 16), row[5].strip()) for row in maps if row[5:]]
+frame = gdb.newest_frame()
+for _ in range(24):
+    for start, end, offset, file in spans:
+        if frame and start <= frame.pc() < end:
+            print(f"frame {file}+{frame.pc() - start + offset:#x} {frame.name() or ''}")
+    frame = frame and frame.older()
+"""
+
+
+class Ended(NamedTuple):
+    """A program that ended by itself. `log` is the end of all that it printed."""
+
+    status: int
+    log: str
+
+
+class Launcher:
+    def __init__(self, memory_mib: int, environment: Mapping[str, str], folder: Path | None = None) -> None:
+        self.worker = Worker(memory_mib)
+        self._environment = dict(environment)
+        self._folder = folder
+
+    def file(self, name: str, data: bytes | None = None) -> Path:
+        """A scratch file with this data, or with none, a path at which there is no file."""
+        path = self.worker.scratch / name
+        path.unlink(missing_ok=True)
+        if data is not None:
+            path.write_bytes(data)
+        return path
+
+    def run(self, arguments: Sequence[str | Path], timeout: float) -> Ended:
+        """Raises StoppedError if it hangs or dies of a signal."""
+        ended = self._execute(arguments, timeout)
+        if ended.status - _SHELL_SIGNALS in _FATAL_SIGNALS:
+            raise StoppedError(crash(_SHELL_SIGNALS - ended.status, ended.log))
+        if ended.status < 0:
+            raise StoppedError(self._with_frames(crash(*ended), arguments, timeout))
+        return ended
+
+    def ask(self, arguments: Sequence[str | Path]) -> str:
+        """What a program prints of itself, such as its version."""
+        try:
+            return self.run(arguments, _QUESTION_SECONDS).log
+        except StoppedError as stopped:
+            raise MissingToolError(f"{arguments[0]} does not start: {stopped.outcome.message}") from None
+
+    def _execute(self, arguments: Sequence[str | Path], timeout: float) -> Ended:
+        folder = self._folder if self._folder and self._folder.is_dir() else self.worker.scratch
+        status = self.worker.call(timeout, _execute, [*map(str, arguments)], self._environment, str(folder))
+        return Ended(status, self.worker.take_log())
+
+    def _with_frames(self, outcome: Outcome, arguments: Sequence[str | Path], timeout: float) -> Outcome:
+        """A crash that says nothing of itself is run again under gdb, if that is installed."""
+        debugger = shutil.which("gdb")
+        if debugger and not outcome.frames and outcome.message.startswith("SIG"):
+            script = self.file("frames.py", _PRINT_FRAMES.encode())
+            quiet = ["-nx", "-batch", "--readnever", "-iex", "set debuginfod enabled off", "-iex", "set auto-load off"]
+            with suppress(StoppedError):
+                log = self._execute(
+                    [debugger, *quiet, "-ex", "run", "-x", script, "--args", *arguments], timeout + 30
+                ).log
+                return replace(outcome, frames=frames_in(log))
+        return outcome
+
+
+def _execute(arguments: list[str], environment: dict[str, str], folder: str) -> int:
+    try:
+        return subprocess.call(arguments, env=os.environ | environment, cwd=folder)
+    except OSError as error:
+        raise MissingToolError(f"cannot run {arguments[0]}: {error.strerror}") from None

@@ -1,0 +1,52 @@
+"""What a module asks of its compiler, read from its first instructions without parsing the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spvmorph.ir.binary import native_words
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import Capability
+from spvmorph.ir.module import GLOBALS, SECTION_OF
+from spvmorph.ir.operands import words_string
+from spvmorph.targets.target import Features
+
+CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if isinstance(number, int)}
+
+
+class Needs(NamedTuple):
+    version: int
+    capabilities: frozenset[int]
+    extensions: frozenset[str]
+    # Each execution mode, and its operands.
+    modes: list[list[int]]
+
+    def beyond(self, features: Features) -> Iterator[str]:
+        if self.version > features.spirv_version:
+            yield f"SPIR-V 1.{self.version >> 8 & 0xFF}"
+        if features.capabilities is not None:
+            lacking = sorted(self.capabilities - features.capabilities)
+            yield from (f"the capability {CAPABILITY_NAMES.get(each, each)}" for each in lacking)
+        if features.extensions is not None:
+            yield from sorted(self.extensions - features.extensions)
+
+
+def needs_of(binary: bytes) -> Needs:
+    words, at = native_words(binary), 5
+    found: dict[int, list[list[int]]] = {
+        op.Capability: [],
+        op.Extension: [],
+        op.ExecutionMode: [],
+        op.ExecutionModeId: [],
+    }
+    while at < len(words) and SECTION_OF.get(words[at] & 0xFFFF, GLOBALS) <= SECTION_OF[op.ExecutionMode]:
+        end = at + max(1, words[at] >> 16)
+        found.get(words[at] & 0xFFFF, []).append(words[at + 1 : end].tolist())
+        at = end
+    return Needs(
+        words[1],
+        frozenset(args[0] for args in found[op.Capability]),
+        frozenset(map(words_string, found[op.Extension])),
+        [args[1:] for args in found[op.ExecutionMode] + found[op.ExecutionModeId]],
+    )

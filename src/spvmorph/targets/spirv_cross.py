@@ -1,0 +1,93 @@
+"""SPIRV-Cross as a target: to Vulkan's GLSL, and back through glslang."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from spvmorph.inputs.job import Job
+from spvmorph.ir.binary import version_of
+from spvmorph.targets.crashes import crash, one_line
+from spvmorph.targets.launcher import Launcher
+from spvmorph.targets.target import Outcome, Target
+from spvmorph.targets.tool import Tool, new_complaint
+from spvmorph.targets.worker import StoppedError
+from spvmorph.toolchain.programs import find_program
+from spvmorph.toolchain.validator import implied_environment
+
+_SUFFIXES = {
+    "compute": "comp", "fragment": "frag", "vertex": "vert", "geometry": "geom",
+    "tessellation control": "tesc", "tessellation evaluation": "tese",
+}  # fmt: skip
+# How it refuses a module: by an exception, or in a build without them, by aborting.
+_REFUSAL = re.compile(r"(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)")
+# What it writes in the place of an instruction that it does not know.
+_LEFT_OUT = re.compile(r"// unimplemented .*")
+
+
+class SpirvCross(Tool):
+    def __init__(self, program: str, launcher: Launcher, driver: Target | None) -> None:
+        super().__init__(launcher.worker, driver)
+        self._program = program
+        self._glslang = find_program("glslangValidator")
+        self._launcher = launcher
+
+    @property
+    def version(self) -> str:
+        return self._version
+
+    @cached_property
+    def _version(self) -> str:
+        glslang = self._launcher.ask([self._glslang, "--version"]).partition("\n")[0]
+        return one_line(f"{self._launcher.ask([self._program, '--revision'])}, {glslang}")
+
+    def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
+        return self._commands(
+            "spirv-cross", "glslangValidator", binary, job, shader, "translated.glsl", "translated.spv"
+        )
+
+    @staticmethod
+    def _commands(
+        cross: str, glslang: str, binary: bytes, job: Job, given: str, text: str, written: str
+    ) -> list[list[str]]:
+        stage, vulkan = _SUFFIXES.get(job.stage, "comp"), implied_environment(binary).partition("spv")[0]
+        versions = ["--target-env", vulkan, "--target-env", f"spirv1.{version_of(binary) >> 8 & 0xFF}"]
+        entry = ["--entry", job.entry_point, "--stage", stage]
+        return [
+            [cross, given, "--vulkan-semantics", "--no-es", "--version", "460", *entry, "--output", text],
+            [glslang, "-V", *versions, "-S", stage, "-e", job.entry_point, "--sep", "main", text, "-o", written],
+        ]
+
+    def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
+        if job.stage not in _SUFFIXES:
+            return Outcome("unsupported", f"{job.stage} shaders are not translated")
+        launcher = self._launcher
+        given, text, written = launcher.file("in.spv", binary), launcher.file("out.glsl"), launcher.file("out.spv")
+        translate, compile_back = self._commands(
+            self._program, self._glslang, binary, job, *map(str, (given, text, written))
+        )
+        try:
+            status, log = launcher.run(translate, timeout)
+            failure = crash(status, log) if status else None
+        except StoppedError as stopped:
+            failure = stopped.outcome
+        if failure:
+            refusal = _REFUSAL.search(failure.log)
+            return Outcome("unsupported", one_line(refusal[1]), log=failure.log) if refusal else failure
+        source = text.read_text(errors="replace") if text.exists() else ""
+        if left_out := _LEFT_OUT.search(source):
+            return Outcome("unsupported", left_out[0].removeprefix("// "))
+        try:
+            status, log = launcher.run(compile_back, timeout)
+        except StoppedError as stopped:
+            return Outcome("ok", "glslang failed on its output", downstream=stopped.outcome)
+        if status:
+            error = re.search(r"^ERROR: (?:.*?:\d+: )?(.*)", log, re.MULTILINE)
+            return Outcome(
+                "invalid", one_line(f"its GLSL does not compile: {error[1] if error else log}"), log=log + source
+            )
+        module = written.read_bytes()
+        if complaint := new_complaint(binary, module):
+            return Outcome("ok", "glslang failed on its output", downstream=Outcome("invalid", one_line(complaint)))
+        return Outcome("ok", translated=module)

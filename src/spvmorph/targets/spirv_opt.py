@@ -1,0 +1,116 @@
+"""SPIRV-Tools' optimiser as a target."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from spvmorph.errors import SpvmorphError
+from spvmorph.inputs.job import Job
+from spvmorph.targets.crashes import crash, one_line
+from spvmorph.targets.launcher import Launcher
+from spvmorph.targets.target import Outcome, Target
+from spvmorph.targets.tool import Tool
+from spvmorph.toolchain.validator import implied_environment
+
+RECIPES = ("-O", "-Os")
+# Passes that promise to keep a module's meaning, precision and interface.
+_PASSES = """
+ccp cfg-cleanup combine-access-chains compact-ids convert-local-access-chains copy-propagate-arrays
+eliminate-dead-branches eliminate-dead-code-aggressive eliminate-dead-const eliminate-dead-functions
+eliminate-dead-inserts eliminate-dead-variables eliminate-local-multi-store eliminate-local-single-block
+eliminate-local-single-store fold-spec-const-op-composite if-conversion inline-entry-points-exhaustive
+local-redundancy-elimination loop-invariant-code-motion loop-peeling loop-unroll loop-unswitch merge-blocks
+merge-return private-to-local reduce-load-size redundancy-elimination remove-duplicates scalar-replacement
+simplify-instructions ssa-rewrite strength-reduction unify-const vector-dce wrap-opkill
+""".split()  # noqa: SIM905
+# What a pass says that it needs first.
+_PREREQUISITES = {
+    "merge-return": ["eliminate-dead-branches"],
+    "inline-entry-points-exhaustive": ["wrap-opkill", "eliminate-dead-branches", "merge-return"],
+}
+_MOST_PASSES = 24
+# Limits that the optimiser states on purpose.
+_REFUSALS = re.compile(r"ID overflow|Run dead branch elimination|not supported|[Uu]nsupported|[Uu]nimplemented")
+_BAD_USAGE = re.compile(r"Unknown flag|is not a valid flag|Invalid argument|More than one input file")
+
+
+class SpirvOpt(Tool):
+    def __init__(self, program: str, launcher: Launcher, driver: Target | None) -> None:
+        super().__init__(launcher.worker, driver)
+        self._program = program
+        self._launcher = launcher
+
+    @property
+    def version(self) -> str:
+        return self._version
+
+    @cached_property
+    def _version(self) -> str:
+        return one_line(self._launcher.ask([self._program, "--version"]))
+
+    @cached_property
+    def _help(self) -> str:
+        return self._launcher.ask([self._program, "--help"])
+
+    def choose_passes(self, seed: int) -> tuple[str, ...]:
+        """-O and -Os a quarter of the time each, and otherwise a random list."""
+        chance = random.Random(f"passes {seed}")
+        if chance.random() < 0.5:
+            return (chance.choice(RECIPES),)
+        drawn = chance.choices(_PASSES, k=chance.randint(1, _MOST_PASSES))
+        return tuple(f"--{name}" for each in drawn for name in [*_PREREQUISITES.get(each, ()), each])
+
+    def expand_passes(self, passes: Sequence[str]) -> tuple[str, ...]:
+        return tuple(single for each in passes for single in self._recipe(each) or [each])
+
+    def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
+        environment = implied_environment(binary)
+        return [
+            self._command("spirv-opt", binary, passes, shader, "optimised.spv"),
+            ["spirv-val", "--target-env", environment, "optimised.spv"],
+        ]
+
+    def _recipe(self, flag: str) -> list[str]:
+        """The passes that this build's help lists for it."""
+        listed = (
+            re.search(rf"^  {flag}$.*?names:\s*\n((?:\t+\S+\n)+)", self._help, re.M | re.S) if flag in RECIPES else None
+        )
+        return [f"--{name}" for name in listed[1].split()] if listed else []
+
+    def _default_passes(self) -> tuple[str, ...]:
+        return RECIPES[:1]
+
+    @staticmethod
+    def _command(program: str, binary: bytes, passes: Sequence[str], given: str, written: str) -> list[str]:
+        # The layout option only loosens its validation of the input.
+        return [
+            program,
+            f"--target-env={implied_environment(binary)}",
+            "--scalar-block-layout",
+            *passes,
+            given,
+            "-o",
+            written,
+        ]
+
+    def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
+        given, written = self._launcher.file("in.spv", binary), self._launcher.file("out.spv")
+        status, log = self._launcher.run(
+            self._command(self._program, binary, passes, str(given), str(written)), timeout
+        )
+        if status == 0:
+            return Outcome("ok", log=log, translated=written.read_bytes() if written.exists() else b"")
+        if _BAD_USAGE.search(log):
+            raise SpvmorphError(f"{self.name}: {one_line(log)}")
+        failure = crash(status, log)
+        message = one_line(log) if failure.message.startswith("exit status") and log.strip() else failure.message
+        # An older build's validator may refuse a module before any pass sees it.
+        unchanged = self._command(self._program, binary, (), str(given), str(written))
+        if _REFUSALS.search(log) or (
+            status == 1 and log.startswith("error: line") and self._launcher.run(unchanged, timeout).status
+        ):
+            return Outcome("unsupported", message, log=log)
+        return Outcome("crash", message, frames=failure.frames, log=log)

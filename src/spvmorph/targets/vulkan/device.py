@@ -1,0 +1,110 @@
+"""A Vulkan device, with every feature that a module may need turned on."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from spvmorph.errors import MissingToolError
+from spvmorph.targets.vulkan.api import Owner, VulkanError, call, chain, ffi, get, get_all, text, vk
+from spvmorph.targets.vulkan.requirements import DEVICE_EXTENSIONS, SUBGROUP_OPERATIONS, features_of
+
+_NEWEST_MINOR = 3
+# Robustness would hide wrong addresses behind checks that programs do not usually ask for; the rest cost time.
+_LEFT_OFF = ("robust", "protectedMemory", "CaptureReplay", "MultiDevice", "FragmentShadingRateMeshShader")
+
+
+@cache
+def _instance() -> Any:
+    application = {"pApplicationName": "spvmorph", "apiVersion": 1 << 22 | _NEWEST_MINOR << 12}
+    return get("vkCreateInstance", {"pApplicationInfo": application}, None)
+
+
+def physical_devices() -> list[tuple[Any, Any]]:
+    """Each device, and its properties."""
+    try:
+        handles = get_all("vkEnumeratePhysicalDevices", _instance())
+    except VulkanError:
+        return []
+    return [(handle, get("vkGetPhysicalDeviceProperties", handle)) for handle in handles]
+
+
+def _flags(structure: Any) -> list[str]:
+    """The names of the booleans that a structure of features or properties has set."""
+    fields = ffi.typeof(structure).fields
+    return [name for name, field in fields if field.type.kind == "primitive" and getattr(structure, name) == 1]
+
+
+class Device:
+    def __init__(self, wanted: str) -> None:
+        """The first device whose name holds `wanted`."""
+        found = physical_devices()
+        chosen = [each for each in found if wanted.lower() in text(each[1].deviceName).lower()]
+        if not chosen:
+            names = ", ".join(text(properties.deviceName) for _, properties in found)
+            raise MissingToolError(
+                f"no Vulkan device has that name; there are {names}" if found else "it has no device"
+            )
+        self.physical, self._properties = chosen[0]
+        self.name, self.limits = text(self._properties.deviceName), self._properties.limits
+        self._minor = min(_NEWEST_MINOR, self._properties.apiVersion >> 12 & 0x3FF)
+        if not self._minor:
+            raise MissingToolError(f"{self.name} has only Vulkan 1.0, and 1.1 is needed")
+        # Its versions, extensions, features and properties, by the names that `requirements` uses.
+        self.offered = {f"1.{minor}" for minor in range(self._minor + 1)}
+        self._read_properties()
+        self._create()
+        self.features = features_of(self.offered)
+        self._memory = get("vkGetPhysicalDeviceMemoryProperties", self.physical)
+
+    def _read_properties(self) -> None:
+        names = [
+            "Properties2",
+            "SubgroupProperties",
+            *["DriverProperties", "FloatControlsProperties"] * (self._minor > 1),
+        ]
+        head, subgroups, *later = chain(*[f"VkPhysicalDevice{name}" for name in names])
+        call("vkGetPhysicalDeviceProperties2", self.physical, head)
+        self.subgroup_stages = subgroups.supportedStages
+        operations = subgroups.supportedOperations
+        self.offered |= {f"subgroup{name}" for bit, name in enumerate(SUBGROUP_OPERATIONS) if operations >> bit & 1}
+        self.version = f"{self.name}, driver {self._properties.driverVersion:#x}"
+        if later:
+            self.version = f"{self.name}, {text(later[0].driverInfo) or self.version.rpartition(', ')[2]}"
+            self.offered |= {*_flags(later[1][0])}
+
+    def _create(self) -> None:
+        listed = get_all("vkEnumerateDeviceExtensionProperties", self.physical, None)
+        present = {text(each.extensionName) for each in listed}
+        # Most of them rest on what Vulkan 1.2 made core.
+        extensions = [name for name in DEVICE_EXTENSIONS if name in present and (self._minor > 1 or "subset" in name)]
+        core = [f"Vulkan1{minor}Features" for minor in range(1, self._minor + 1) if self._minor > 1]
+        names = ["Features2", *core, *filter(None, map(DEVICE_EXTENSIONS.get, extensions))]
+        links = chain(*[f"VkPhysicalDevice{name}" for name in names])
+        call("vkGetPhysicalDeviceFeatures2", self.physical, links[0])
+        self.offered |= {*extensions}
+        for structure in [links[0].features, *(link[0] for link in links[1:])]:
+            for name in _flags(structure):
+                if any(part in name for part in _LEFT_OFF):
+                    setattr(structure, name, 0)
+                else:
+                    self.offered.add(name)
+        families = get_all("vkGetPhysicalDeviceQueueFamilyProperties", self.physical)
+        both = vk.VK_QUEUE_GRAPHICS_BIT | vk.VK_QUEUE_COMPUTE_BIT
+        self.family = max(range(len(families)), key=lambda index: families[index].queueFlags & both)
+        self.draws = families[self.family].queueFlags & both == both
+        queues = [{"queueFamilyIndex": self.family, "pQueuePriorities": [1.0]}]
+        info = {"pNext": links[0], "pQueueCreateInfos": queues, "ppEnabledExtensionNames": extensions}
+        self.handle = get("vkCreateDevice", self.physical, info, None)
+
+    def allocate(self, owner: Owner, needs: Any, properties: int, addressed: bool = False) -> Any:
+        types = self._memory.memoryTypes
+        index = next(
+            index
+            for index in range(self._memory.memoryTypeCount)
+            if needs.memoryTypeBits >> index & 1 and types[index].propertyFlags & properties == properties
+        )
+        (flags,) = chain("VkMemoryAllocateFlagsInfo")
+        flags.flags = vk.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT * addressed
+        info = {"pNext": flags, "allocationSize": needs.size, "memoryTypeIndex": index}
+        return owner.own("vkFreeMemory", get("vkAllocateMemory", self.handle, info, None))
