@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spvmorph.errors import MalformedError
+from spvmorph.errors import MalformedError, SpvmorphError
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
@@ -32,7 +32,7 @@ _SIZING_OPERATIONS: dict[int, Callable[..., int]] = {
 }  # fmt: skip
 
 
-class UnrunnableError(Exception):
+class UnrunnableError(SpvmorphError):
     """The shader reads something that we cannot give it."""
 
 

@@ -18,8 +18,6 @@ from spvmorph.inputs.layout import DETAIL, KIND, LETTERS, OFF_DIAGONAL, ON_DIAGO
 
 # Integers may count loops, divide or index, and each attempt suits another mix of those.
 _INTEGER_RANGES = [(1, 3), (1, 1), (0, 1), (0, 0), (2, 2), (2, 7), (4, 4), (1, 2)]
-# After this many, attempts differ only by chance.
-ATTEMPTS = len(_INTEGER_RANGES)
 
 
 def hashed_words(size: int) -> bytes:
@@ -62,7 +60,7 @@ class Values:
     def _of_kind(self, name: str, count: int, kind: str) -> NDArray[Any]:
         if kind == "float":
             return self._between(name, count, 8, 31) / 32
-        return self._between(name, count, *_INTEGER_RANGES[self._attempt % ATTEMPTS])
+        return self._between(name, count, *_INTEGER_RANGES[self._attempt % len(_INTEGER_RANGES)])
 
     def _between(self, name: str, count: int, low: int, high: int) -> NDArray[np.int64]:
         # A hash's stream, unlike a random generator's, is the same in every release of every library.

@@ -36,7 +36,7 @@ class Listing(NamedTuple):
 
 
 def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Target:
-    """`spec` is a listed name, `spirv-opt:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file, or a `Target.spec`."""
+    """`spec` is a name, `spirv-opt:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file or a `Target.spec`."""
     described = describe(spec)
     described = replace(described, env=described.env | dict(environment or {}))
     described = replace(

@@ -28,6 +28,7 @@ def serve(descriptor: int, parent: int, scratch: str) -> None:
     try:
         while True:
             function, arguments = connection.recv()
+            error: Exception | None
             try:
                 result, error = function(*arguments), None
             except SpvmorphError as failure:

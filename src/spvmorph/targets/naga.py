@@ -130,7 +130,7 @@ def _translate(saved: Path, binary: bytes, job: Job) -> Outcome:
     except (wgpu.GPUError, UnrunnableError) as error:
         return Outcome("unsupported", one_line(re.sub(r"(?s).*In wgpu\w+", "", str(error))))
     written = next(saved.glob(f"*.{_SUFFIXES[job.stage]}"), None)
-    return Outcome("ok", translated=written and _with_bindings_of(job, written.read_bytes()))
+    return Outcome("ok", translated=_with_bindings_of(job, written.read_bytes()) if written else None)
 
 
 def _create_pipeline(device: Any, stage: dict[str, Any], job: Job) -> None:

@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import ExitStack
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from spvmorph.errors import MissingToolError
@@ -64,7 +65,7 @@ def get_all(name: str, *arguments: Any) -> Any:
 def chain(*names: str) -> list[Any]:
     """Empty structures, each leading to the next."""
     links = [ffi.new(f"{name} *", {"sType": _structure_type(name)}) for name in names]
-    for link, following in zip(links, links[1:], strict=False):
+    for link, following in pairwise(links):
         link.pNext = following
     return links
 

@@ -131,6 +131,14 @@ def covering_triangle(inputs: tuple[StageInput, ...], frame: tuple[int, int]) ->
     return stage.finish()
 
 
+def plain_fragment() -> bytes:
+    return _consumer("fragment", [])
+
+
+def idle_compute() -> bytes:
+    return _Stage("compute").finish((ExecutionMode.LocalSize, 1, 1, 1))
+
+
 def companions_of(binary: bytes, job: Job) -> Companions:
     if job.stage in ("compute", "vertex", "ray generation"):
         return Companions({})
@@ -139,7 +147,7 @@ def companions_of(binary: bytes, job: Job) -> Companions:
     if job.stage == "task":
         counts = [(ExecutionMode.OutputVertices, 3), (ExecutionMode.OutputPrimitivesEXT, 1)]
         mesh = _Stage("mesh").finish((ExecutionMode.LocalSize, 1, 1, 1), (ExecutionMode.OutputTrianglesEXT,), *counts)
-        return Companions({"mesh": mesh, "fragment": _consumer("fragment", [])})
+        return Companions({"mesh": mesh, "fragment": plain_fragment()})
     if job.stage in ("geometry", "mesh", _CONTROL, _EVALUATION):
         return _neighbours(parse(binary), job)
     return Companions({"ray generation": _Stage("ray generation").finish()})
@@ -172,7 +180,7 @@ def _neighbours(module: Module, job: Job) -> Companions:
     stated = [(next((mode for mode in group if mode in modes), group[0]),) for group in _TESSELLATION_MODES]
     if job.stage == _CONTROL:
         modules = {"vertex": _producer(inputs), _EVALUATION: _consumer(_EVALUATION, outputs, *stated)}
-        return Companions(modules | {"fragment": _consumer("fragment", [])}, "PATCH_LIST", size)
+        return Companions(modules | {"fragment": plain_fragment()}, "PATCH_LIST", size)
     control = _patch_producer(inputs, slots(StorageClass.Input, False, per_vertex=False), size, stated)
     return Companions(
         {"vertex": _producer([]), _CONTROL: control, "fragment": _consumer("fragment", outputs)}, "PATCH_LIST", size

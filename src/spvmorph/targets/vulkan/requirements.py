@@ -148,6 +148,10 @@ _EXTENSIONS = {
 }
 
 
+def requirement_of(capability: str) -> str | None:
+    return _CAPABILITIES.get(capability)
+
+
 def features_of(offered: Set[str]) -> Features:
     def met(requirement: str) -> bool:
         return any(offered >= set(choice.split()) for choice in requirement.split("|"))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spvmorph.inputs.formats import FULL_FORMATS
 from spvmorph.inputs.job import Buffer, Image, Job, Place, Sampler, Slot, address_of
@@ -96,12 +97,12 @@ class Resources:
         return [self._read(block.source) for block in self._job.blocks() if block.source in self._results]
 
     def _read(self, source: Buffer | Image | int | Slot) -> bytes:
-        data = self._results[source].memory[:]
+        data: bytes = self._results[source].memory[:]
         if isinstance(source, Slot):
-            declared = np.zeros(4, "<u4")
+            declared: NDArray[np.uint32] = np.zeros(4, "<u4")
             for slot in self._job.outputs:
                 declared[slot.component : slot.component + slot.lanes] |= slot.location == source.location
-            return (np.frombuffer(data, "<u4").reshape(-1, 4) * declared).tobytes()
+            return bytes(np.frombuffer(data, "<u4").reshape(-1, 4) * declared)
         holder = self._job.pointees[source] if isinstance(source, int) else source
         return bytes(data) if isinstance(holder, Image) else self._relocated(data, holder.pointers, back=True)
 

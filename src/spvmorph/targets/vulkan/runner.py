@@ -79,5 +79,6 @@ class Runner:
         if job not in kept:
             while len(kept) >= _KEPT_JOBS or sum(each.size for each in kept.values()) > _KEPT_BYTES:
                 kept.pop(next(iter(kept))).owner.close()
-        kept[job] = kept.pop(job, None) or _Prepared(self.device, job, not (self._compile_only or job.unrunnable))
+            kept[job] = _Prepared(self.device, job, not (self._compile_only or job.unrunnable))
+        kept[job] = kept.pop(job)
         return kept[job]

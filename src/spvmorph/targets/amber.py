@@ -1,0 +1,306 @@
+"""A module and its job as an AmberScript test, the form that the Vulkan conformance suite takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spvmorph.errors import MalformedError
+from spvmorph.inputs.formats import FORMATS, FULL_FORMATS, WORD_TYPES
+from spvmorph.inputs.job import Image, Job, Place
+from spvmorph.inputs.layout import UnrunnableError
+from spvmorph.interpret.results import EXACT, FREE, Expected, Leeway
+from spvmorph.ir.binary import native_words, version_of
+from spvmorph.targets.needs import CAPABILITY_NAMES, needs_of
+from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
+from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
+from spvmorph.targets.vulkan.requirements import requirement_of
+from spvmorph.toolchain.assembly import disassemble
+from spvmorph.toolchain.validator import implied_environment
+
+_PER_LINE = 16
+_ADDRESS_MODES = {"repeat": "repeat", "mirror": "mirrored_repeat", "clamp": "clamp_to_edge"}
+# The features of Vulkan 1.0, which Amber knows by their own names, and the later ones that it knows.
+_FIRST_FEATURES = re.compile(
+    r"shader(Float64|Int64|Int16|Image\w+Extended|StorageImage(Multisample|\w+Format)|C\w+Distance|Resource\w+)"
+    r"|shader(Uniform|Storage)BufferArrayDynamicIndexing|shader(Sampled|Storage)ImageArrayDynamicIndexing"
+    r"|imageCubeArray|sampleRateShading|geometryShader|tessellationShader|multiViewport"
+)
+_LATER_FEATURES = {
+    "VariablePointerFeatures": ("VK_KHR_variable_pointers", r"variablePointers\w*"),
+    "Float16Int8Features": ("VK_KHR_shader_float16_int8", r"shaderFloat16|shaderInt8"),
+    "VulkanMemoryModelFeatures": ("VK_KHR_vulkan_memory_model", r"vulkanMemoryModel\w*"),
+    "Storage8BitFeatures": ("VK_KHR_8bit_storage", r"\w+Buffer8BitAccess|storagePushConstant8"),
+    "Storage16BitFeatures": ("VK_KHR_16bit_storage", r"\w+Buffer16BitAccess|storage\w+16"),
+}
+
+
+def amber_script(binary: bytes, job: Job, expected: Expected | None = None) -> str:
+    """With no `expected`, it passes unless it crashes. Raises UnrunnableError for what Amber cannot express."""
+    script = _Script(binary, job, expected)
+    return "\n".join([*script.lines(readable=True), *script.expectations(), ""])
+
+
+def dumping_script(binary: bytes, job: Job) -> str:
+    """A script after which `dump_options` write out all the results.
+
+    Amber dumps only what is bound as a buffer, so a second pipeline, which never runs, binds the results so.
+    """
+    script = _Script(binary, job, None)
+    binds = [
+        f"  BIND BUFFER {name} AS storage DESCRIPTOR_SET 0 BINDING {at}" for at, name in enumerate(_result_names(job))
+    ]
+    idle = _shader("compute", "idle", idle_compute(), readable=False)
+    return "\n".join(
+        [*script.lines(readable=False), *idle, "PIPELINE compute results", "  ATTACH idle", *binds, "END", ""]
+    )
+
+
+def dump_options(job: Job) -> list[str]:
+    return [word for at in range(len(_result_names(job))) for word in ("-B", f"results:0:{at}")]
+
+
+def read_dump(text: str, job: Job) -> bytes:
+    """The raw results, from the file that Amber's option -b wrote."""
+    try:
+        raw = b"".join(map(bytes.fromhex, re.split(r"(?m)^results:0:\d+\s*$", text)))
+    except ValueError:
+        raise MalformedError("its output is not the dump that `amber -b` writes") from None
+    # A vertex shader with no outputs still has a word to capture them in.
+    return raw[:-4] if job.stage == "vertex" and not job.outputs else raw
+
+
+def _name(what: str, place: Place) -> str:
+    return f"{what}_{place.set}_{place.binding}" + f"_{place.element}" * bool(place.element)
+
+
+def _result_names(job: Job) -> list[str]:
+    names = [_name("buffer", buffer.place) for buffer in job.buffers if buffer.writable]
+    names += [_name("image", image.place) for image in job.images if image.writable]
+    names += [f"attachment_{slot.location}" for slot in job.attachments]
+    return names + [_name("buffer", capture_buffer(job).place)] * (job.stage == "vertex")
+
+
+def _number(value: float) -> str:
+    """Amber takes a number for a float only if it has a point, and knows no infinity."""
+    return str(value) if isinstance(value, int) else np.format_float_scientific(np.clip(value, -1e39, 1e39), trim="0")
+
+
+def _data(values: NDArray[Any]) -> list[str]:
+    if not np.isfinite(values).all():
+        raise UnrunnableError("Amber has no way to write an infinity or a NaN")
+    flat = values.reshape(-1).tolist()
+    rows = ["  " + " ".join(map(_number, flat[at : at + _PER_LINE])) for at in range(0, len(flat), _PER_LINE)]
+    return [*rows, "END"]
+
+
+def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
+    head, environment = f"SHADER {stage} {name}", f"TARGET_ENV spv1.{version_of(binary) >> 8 & 0xFF}"
+    text = disassemble(binary) if readable else ""
+    # Amber ends a shader at the first END, even inside a name or a string.
+    if text and "END" not in text:
+        return [f"{head} SPIRV-ASM {environment}", text.rstrip(), "END", ""]
+    data = native_words(binary).tobytes()
+    rows = [" ".join(f"0x{byte:02x}" for byte in data[at : at + 32]) for at in range(0, len(data), 32)]
+    return [f"{head} SPIRV-HEX {environment}", *rows, "END", ""]
+
+
+def _bounds(data: bytes, leeway: Leeway, stored: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The least and greatest value that each number of a block may have, when read as `stored`."""
+    size, values = stored.itemsize, np.frombuffer(data, stored)
+    codes = leeway.codes.reshape(-1, size)
+    least, most = (-np.inf, np.inf) if stored.kind == "f" else (np.iinfo(stored).min, np.iinfo(stored).max)
+    exact = (codes == EXACT).all(axis=1) & np.isfinite(values)
+    low, high = np.where(exact, values, least).astype(stored), np.where(exact, values, most).astype(stored)
+    starts, errors = leeway.floats.get(size, (np.zeros(0, np.intp), np.zeros(0)))
+    if len(starts):
+        real = np.dtype(f"<f{size}")
+        at = starts // size
+        centre = values.view(real)[at].astype(np.float64)
+        with np.errstate(all="ignore"):
+            ends = np.array([centre - errors, centre + errors]).astype(real)
+        # Read as integers, floats keep their order only among those of one sign.
+        usable = np.isfinite(ends).all(axis=0) & (codes[at, 0] < FREE)
+        usable &= stored.kind == "f" or np.sign(ends).prod(axis=0) > 0
+        low[at[usable]], high[at[usable]] = np.sort(ends.view(stored), axis=0)[:, usable]
+    return low, high
+
+
+class _Script:
+    def __init__(self, binary: bytes, job: Job, expected: Expected | None) -> None:
+        _check_expressible(job)
+        is_vertex = job.stage == "vertex"
+        self._binary = capturing(binary, job) if is_vertex else binary
+        self._job = with_capture(job) if is_vertex else job
+        # The expected contents of each of the script's buffers, and what each of their numbers is read as.
+        self._expected: dict[str, tuple[bytes, Leeway]] = {}
+        self._types: dict[str, np.dtype[Any]] = {}
+        names = _result_names(job)
+        for at, block in enumerate(job.blocks() if expected else ()):
+            assert expected
+            name, part = names[min(at, len(names) - 1)], (expected.outputs[block.name], expected.leeway[block.name])
+            self._expected[name] = _joined(self._expected[name], part) if name in self._expected else part
+
+    def lines(self, readable: bool) -> Iterator[str]:
+        job = self._job
+        vulkan = max(implied_environment(self._binary)[6:9], "1.1")
+        yield from ["#!amber", f"# Written by spvmorph. Run it with: amber -v {vulkan} FILE", "", *self._features(), ""]
+        shaders = {job.stage: self._binary}
+        if job.stage == "fragment":
+            shaders["vertex"] = covering_triangle(job.inputs, job.frame)
+        elif job.stage == "vertex":
+            shaders["fragment"] = plain_fragment()
+        for stage, module in shaders.items():
+            yield from _shader(stage, f"{stage}_shader", module, readable)
+        yield from self._resources()
+        yield from ["", f"PIPELINE {'compute' if job.stage == 'compute' else 'graphics'} test"]
+        yield from (f"  ATTACH {stage}_shader" for stage in shaders if stage != job.stage)
+        constants = [
+            f" SPECIALIZE {key} AS uint32 {int.from_bytes(value, 'little')}" for key, value in job.specialisation
+        ]
+        yield f"  ATTACH {job.stage}_shader ENTRY_POINT {job.entry_point}" + "".join(constants)
+        yield from (f"  {line}" for line in self._bindings())
+        yield from ["END", ""]
+        if job.stage == "compute":
+            yield "RUN test {} {} {}".format(*job.workgroups)
+        else:
+            count = job.vertices if job.stage == "vertex" else 3
+            yield from [
+                "CLEAR_COLOR test 0 0 0 0",
+                "CLEAR test",
+                f"RUN test DRAW_ARRAY AS TRIANGLE_LIST START_IDX 0 COUNT {count}",
+            ]
+        yield ""
+
+    def expectations(self) -> Iterator[str]:
+        for name, (data, leeway) in self._expected.items():
+            stored = self._types[name]
+            low, high = _bounds(data, leeway, stored)
+            for at in range(0, len(low), _PER_LINE):
+                least, most = (" ".join(map(_number, each[at : at + _PER_LINE].tolist())) for each in (low, high))
+                head = f"EXPECT {name} IDX {at * stored.itemsize}"
+                yield from [f"{head} EQ {least}"] if least == most else [f"{head} GE {least}", f"{head} LE {most}"]
+
+    def _features(self) -> list[str]:
+        job, needs = self._job, needs_of(self._binary)
+        lines = []
+        if job.stage != "compute" and (
+            any(each.writable for each in job.buffers) or any(each.writable for each in job.images)
+        ):
+            lines.append(
+                f"DEVICE_FEATURE {'fragment' if job.stage == 'fragment' else 'vertexPipeline'}StoresAndAtomics"
+            )
+        for capability in sorted(needs.capabilities):
+            requirement = requirement_of(CAPABILITY_NAMES.get(capability, ""))
+            later = [
+                (group, extension)
+                for group, (extension, names) in _LATER_FEATURES.items()
+                if re.fullmatch(names, requirement or "")
+            ]
+            if requirement and _FIRST_FEATURES.fullmatch(requirement):
+                lines.append(f"DEVICE_FEATURE {requirement}")
+            elif later:
+                lines += [f"DEVICE_EXTENSION {later[0][1]}", f"DEVICE_FEATURE {later[0][0]}.{requirement}"]
+            elif requirement and requirement.startswith("subgroup"):
+                operation = requirement.removeprefix("subgroup") or "Basic"
+                lines.append(f"DEVICE_FEATURE SubgroupSupportedOperations.{operation[0].lower()}{operation[1:]}")
+                lines.append(f"DEVICE_FEATURE SubgroupSupportedStages.{job.stage}")
+            elif requirement == "shaderDrawParameters":
+                lines.append("DEVICE_EXTENSION VK_KHR_shader_draw_parameters")
+            elif requirement != "":
+                raise UnrunnableError(
+                    f"Amber cannot turn on the capability {CAPABILITY_NAMES.get(capability, capability)}"
+                )
+        if "SPV_KHR_non_semantic_info" in needs.extensions:
+            lines.append("DEVICE_EXTENSION VK_KHR_shader_non_semantic_info")
+        return [*dict.fromkeys(lines)]
+
+    def _resources(self) -> Iterator[str]:
+        job = self._job
+        for buffer in job.buffers:
+            name = _name("buffer", buffer.place)
+            codes = self._expected[name][1].codes if name in self._expected else np.array([EXACT])
+            as_floats = (codes[codes < FREE] == 4).all() and np.isfinite(np.frombuffer(buffer.data, "<f4")).all()
+            self._types[name] = np.dtype("<f4" if as_floats else "<u4")
+            yield f"BUFFER {name} DATA_TYPE {'float' if as_floats else 'uint32'} DATA"
+            yield from _data(np.frombuffer(buffer.data, self._types[name]))
+        if job.push_constants:
+            yield from ["BUFFER pushed DATA_TYPE uint32 DATA", *_data(np.frombuffer(job.push_constants, "<u4"))]
+        for image in job.images:
+            name, texel = _name("image", image.place), FORMATS[image.format]
+            self._types[name] = np.dtype(texel.stored)
+            sides = " ".join(
+                f"{word} {side}"
+                for word, side in zip(["WIDTH", "HEIGHT", "DEPTH"][: int(image.dim[0])], image.size, strict=False)
+            )
+            yield f"IMAGE {name} FORMAT {texel.vulkan} DIM_{image.dim.upper()} {sides} DATA"
+            yield from _data(np.frombuffer(image.data, texel.stored))
+        for sampler in job.samplers:
+            modes = " ".join(f"ADDRESS_MODE_{axis} {_ADDRESS_MODES[sampler.address]}" for axis in "UVW")
+            compare = " COMPARE on COMPARE_OP less_or_equal" * sampler.compare
+            filters = f"MAG_FILTER {sampler.filter} MIN_FILTER {sampler.filter}"
+            yield f"SAMPLER {_name('sampler', sampler.place)} {filters} {modes}{compare}"
+        for slot in job.attachments:
+            self._types[f"attachment_{slot.location}"] = np.dtype(WORD_TYPES[slot.kind])
+            yield f"BUFFER attachment_{slot.location} FORMAT {FULL_FORMATS[slot.kind].vulkan}"
+        table = job.vertex_table() if job.stage == "vertex" else None
+        for at, (location, kind) in enumerate(job.attribute_kinds().items()):
+            assert table is not None
+            yield f"BUFFER attribute_{location} DATA_TYPE vec4<{kind}{'32' * (kind != 'float')}> DATA"
+            yield from _data(table[:, at].view(WORD_TYPES[kind]))
+        if job.stage != "compute" and not job.attribute_kinds():
+            yield f"BUFFER unused DATA_TYPE float SIZE {job.vertices} FILL 0.0"  # Amber draws only with vertex data
+
+    def _bindings(self) -> Iterator[str]:
+        job, kinds = self._job, self._job.descriptor_kinds()
+        for (number, binding), group in groupby(kinds, key=lambda place: place[:2]):
+            places = [*group]
+            kind = kinds[places[0]]
+            what = "sampler" if kind == "sampler" else "buffer" if kind.endswith("buffer") else "image"
+            names, array = " ".join(_name(what, place) for place in places), "_ARRAY" * (len(places) > 1)
+            use = (
+                f"SAMPLER{array} {names}"
+                if what == "sampler"
+                else f"BUFFER{array} {names} AS {kind.removesuffix('_buffer')}"
+            )
+            use += f" SAMPLER {_name('sampler', places[0])}" * kind.startswith("combined")
+            yield f"BIND {use} DESCRIPTOR_SET {number} BINDING {binding}"
+        if job.push_constants:
+            yield "BIND BUFFER pushed AS push_constant"
+        if job.stage != "compute":
+            width, height = job.frame
+            yield from [f"FRAMEBUFFER_SIZE {width} {height}", f"VIEWPORT 0.0 0.0 SIZE {2.0 * width} {2.0 * height}"]
+            yield from (
+                f"BIND BUFFER attachment_{slot.location} AS color LOCATION {slot.location}" for slot in job.attachments
+            )
+            attributes = [f"VERTEX_DATA attribute_{location} LOCATION {location}" for location in job.attribute_kinds()]
+            yield from attributes or ["VERTEX_DATA unused LOCATION 0"]
+
+
+def _joined(first: tuple[bytes, Leeway], second: tuple[bytes, Leeway]) -> tuple[bytes, Leeway]:
+    floats = dict(first[1].floats)
+    for size, (starts, errors) in second[1].floats.items():
+        before = floats.get(size, (starts[:0], errors[:0]))
+        floats[size] = (np.concatenate([before[0], starts + len(first[0])]), np.concatenate([before[1], errors]))
+    return first[0] + second[0], Leeway(np.concatenate([first[1].codes, second[1].codes]), floats)
+
+
+def _check_expressible(job: Job) -> None:
+    def is_plain(image: Image) -> bool:
+        return image.kind != "input" and image.dim in ("1d", "2d", "3d") and not image.arrayed and image.samples == 1
+
+    limits = {
+        "buffer addresses": job.pointees,
+        "cube, array or multisampled images, texel buffers or input attachments": not all(map(is_plain, job.images)),
+        "such an entry point's name": not re.fullmatch(r"[A-Za-z_]\w*", job.entry_point, re.ASCII),
+        "specialisation constants of other than 32 bits": any(len(value) != 4 for _, value in job.specialisation),
+        "gaps between attachments": [slot.location for slot in job.attachments] != [*range(len(job.attachments))],
+    }
+    for what, met in limits.items():
+        if job.unrunnable or met:
+            raise UnrunnableError(job.unrunnable or f"the export to Amber has no {what}")
