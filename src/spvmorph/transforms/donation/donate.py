@@ -10,7 +10,7 @@ from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Block, Function
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.donation.importer import Importer
-from spvmorph.transforms.donation.limits import CHAINS, AccessChainClampingInfo, LoopLimiterInfo
+from spvmorph.transforms.donation.limits import AccessChainClampingInfo, LoopLimiterInfo
 from spvmorph.transforms.donation.transplant import Arrival, Transplant
 from spvmorph.transforms.kinds.functions.add_function import AddFunction
 from spvmorph.transforms.kinds.functions.fillers import filler
@@ -18,6 +18,7 @@ from spvmorph.transforms.kinds.functions.function_call import FunctionCall
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary import edges
 from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction
+from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 # A function larger than the usual is taken with a chance that keeps the expected cost the same.
 _USUAL_SIZE, _MAX_SIZE = 60, 2000
@@ -147,7 +148,7 @@ class Donation:
         clamps = [
             AccessChainClampingInfo(inst.id, [(gen.fresh(), gen.fresh()) for _ in inst.args[1:]])
             for inst in body.insts
-            if inst.op in CHAINS
+            if inst.op in PLAIN_CHAINS
         ]
         needs_result = op.Unreachable in opcodes and gen.defs[result_type].op != op.TypeVoid
         result = filler(gen, result_type) if needs_result else 0

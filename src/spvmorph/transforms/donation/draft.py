@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
 
+from spvmorph.ir import types
 from spvmorph.ir.dominance import Dominance
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.tables import INSTRUCTIONS
@@ -17,12 +19,14 @@ _FRAME = frozenset({op.Function, op.FunctionParameter, op.FunctionEnd})
 
 
 class Draft:
-    """Read-only, so that one draft serves every replay of its step."""
+    """Its instructions never enter a module, so one draft serves every replay of its step."""
 
     def __init__(self, insts: list[Inst]) -> None:
         self.insts = insts
         self.defs = {inst.id: inst for inst in insts if inst.id}
+        self._unsettled = [inst for inst in insts if inst.refs is UNRESOLVED]
 
+    @cached_property
     def is_well_framed(self) -> bool:
         """Whether the instructions are known ones, and make up one function of whole blocks."""
         insts = self.insts
@@ -42,14 +46,10 @@ class Draft:
 
     def find_ids(self, module: Module) -> None:
         """Work out which operands are ids, where that hangs on an extended set or a selector's width."""
-        for inst in self.insts:
-            if inst.op == op.Switch and inst.args:
-                selector = self.defs.get(inst.args[0]) or module.defs.get(inst.args[0])
-                selector_type = module.defs.get(selector.type) if selector else None
-                case_words = 2 if selector_type and selector_type.args[:1] == [64] else 1
-                inst.refs = id_positions(split_operands(inst.op, inst.args, case_words))
-            elif inst.refs is UNRESOLVED or inst.op == op.ExtInst:
-                inst.refs = id_positions(module.operands(inst))
+        for inst in self._unsettled:
+            first = (self.defs.get(inst.args[0]) or module.defs.get(inst.args[0])) if inst.args else None
+            is_wide = inst.op == op.Switch and first is not None and types.width(module, first.type) == 64
+            inst.refs = _id_positions(inst.op, tuple(inst.args), 1 + is_wide, module.extended_set(inst))
 
     def outside_ids(self) -> list[int]:
         """The ids that it needs of the module."""
@@ -57,6 +57,11 @@ class Draft:
             inst.type for inst in self.insts if inst.type
         ]
         return [needed for needed in dict.fromkeys(used) if needed not in self.defs]
+
+
+@lru_cache(maxsize=1024)
+def _id_positions(opcode: int, args: tuple[int, ...], case_words: int, extended_set: str) -> tuple[int, ...]:
+    return id_positions(split_operands(opcode, args, case_words, extended_set))
 
 
 def assemble(insts: Sequence[Inst]) -> Function:

@@ -12,11 +12,10 @@ from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.donation.draft import Draft, assemble, loose_dominance
 from spvmorph.transforms.record import Pairs, Record, ref, spare
 from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 if TYPE_CHECKING:
     from spvmorph.transforms.kinds.functions.add_function import AddFunction
-
-CHAINS = (op.AccessChain, op.InBoundsAccessChain)
 
 
 class LoopLimiterInfo(Record):
@@ -63,7 +62,7 @@ class Limits:
             self._limit_loops()
         clamps = {info.access_chain_id: info for info in reversed(step.clamping_info)}
         for inst in draft.insts:
-            if inst.op in CHAINS:
+            if inst.op in PLAIN_CHAINS:
                 self._clamp(inst, clamps.get(inst.id))
             elif inst.op in (op.Kill, op.Unreachable):
                 self._return_instead(inst)
@@ -89,8 +88,9 @@ class Limits:
         _need(types.width(module, limit.type) == 32 and module.find(op.TypeBool, 0))
         uint = _need(module.find(op.TypeInt, 0, 32, 0))
         zero, one = (_need(module.find(op.Constant, uint, number)) for number in (0, 1))
-        pointers = module.declared.get((op.TypePointer, 0, StorageClass.Function, uint), ())
-        pointer = _need(max([0, *[inst.id for inst in pointers[-1:]]]))
+        pointers = module.declared.get((op.TypePointer, 0, StorageClass.Function, uint))
+        # Of several equal pointer types, spirv-fuzz takes the last.
+        pointer = _need(pointers[-1].id if pointers else 0)
         self.bounds += [limit.id, one]
         ordered = assemble(self._draft.insts).blocks
         counter = Inst(op.Variable, pointer, _need(step.loop_limiter_variable_id), [StorageClass.Function, zero])

@@ -12,6 +12,7 @@ from spvmorph.transforms.donation.draft import Draft
 from spvmorph.transforms.donation.limits import Limits
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import effects, passing
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 
 UNDEFINED_LANE = 0xFFFFFFFF
 # OpKill becomes a return.
@@ -49,7 +50,7 @@ def is_harmless_extension(state: State, inst: Inst) -> bool:
 
 
 def _is_shared(state: State, pointer: Inst) -> bool:
-    return types.storage_class(state.module, pointer.type) not in (None, *passing.OWN_MEMORY)
+    return types.storage_class(state.module, pointer.type) not in (None, *OWN_MEMORY)
 
 
 def _danger_outside(state: State, inst: Inst) -> str | None:

@@ -17,12 +17,12 @@ from spvmorph.ir.opcodes import BRANCHES, MERGES, RETURNS, TERMINATORS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.donation.domains import FLOAT_FORMATS, PARTIAL, Demand, Domains
 from spvmorph.transforms.donation.importer import Importer
-from spvmorph.transforms.donation.limits import CHAINS
 from spvmorph.transforms.donation.safety import UNDEFINED_LANE, is_harmless_extension
 from spvmorph.transforms.kinds.functions.fillers import filler
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary import effects, rules
 from spvmorph.transforms.vocabulary.constants import part_types
+from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 _PORTABLE = effects.PURE - {op.Undef, op.ArrayLength, op.PtrEqual, op.PtrNotEqual} | {op.Phi}
 _SCREEN_DERIVATIVES = frozenset({op.DPdx, op.DPdy, op.Fwidth})
@@ -173,7 +173,7 @@ class Transplant:
         opcode = op.CopyObject if inst.op == op.CopyLogical else inst.op
         if not self._is_portable(opcode, inst):
             return False
-        is_derived_pointer = opcode in CHAINS or opcode == op.CopyObject
+        is_derived_pointer = opcode in PLAIN_CHAINS or opcode == op.CopyObject
         type_id = self._importer.type(inst.type) if is_derived_pointer else self._data_type(inst)
         if inst.type and not type_id:
             return False
@@ -198,7 +198,7 @@ class Transplant:
     def _fit(self, inst: Inst) -> bool:
         """Mend the operands to suit arrays that were cut short; say whether the types then agree."""
         host, opcode, args = self._host, inst.op, inst.args
-        if opcode in CHAINS:
+        if opcode in PLAIN_CHAINS:
             return self._fit_chain(inst)
         if opcode in (op.CompositeExtract, op.CompositeInsert):
             first = 1 if opcode == op.CompositeExtract else 2

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from spvmorph.ir.calls import call_sites, callers_closure
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import ExecutionModel, StorageClass
+from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.ir.opcodes import BRANCHES, MERGES, RETURNS
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import effects, rules
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 from spvmorph.transforms.vocabulary.placement import available_before
 
-# Memory that no other invocation sees.
-OWN_MEMORY = (StorageClass.Function, StorageClass.Private)
 # What any stage may execute, touching only the memory that it is pointed at.
 ORDINARY = (
     effects.PURE

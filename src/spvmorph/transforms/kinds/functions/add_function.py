@@ -52,8 +52,9 @@ class AddFunction(Step, number=32, attempts=1, opens=("function_call", "add_para
         draft, claimed = self._draft, self._claimed_ids()
         if claimed.count(0) > 1 or not state.are_fresh(filter(None, claimed)):
             return False
-        if state.replaying and not (draft.is_well_framed() and _is_valid(state, draft)):
+        if state.replaying and not (draft.is_well_framed and _is_valid(state, draft)):
             return False
+        draft.find_ids(state.module)
         if not self.is_livesafe:
             return True
         try:
@@ -76,6 +77,7 @@ class AddFunction(Step, number=32, attempts=1, opens=("function_call", "add_para
 
     def apply(self, state: State) -> None:
         module, facts, draft = state.module, state.facts, self._draft
+        draft.find_ids(module)
         insts = Limits(state, self, draft).applied() if self.is_livesafe else draft.insts
         function = module.add_function(assemble([_twin(inst) for inst in insts]))
         if self.is_livesafe:

@@ -14,6 +14,7 @@ from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import passing, rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.sites import Site
 
 _OPCODES = sorted(EARLY_TERMINATORS)
@@ -98,7 +99,7 @@ class WrapEarlyTerminatorInFunction(
         if is_entry_point(wrapper):
             return "the wrapper is an entry point, and may not be called"
         is_simple = not returns_value(function) or passing.is_simple_value(state, self.returned_value_id)
-        return None if is_simple and len(wrapper.blocks) == 1 else state.complaint_after(self)
+        return None if is_simple and len(wrapper.blocks) == 1 else in_doubt(self, state)
 
     def apply(self, state: State) -> None:
         module = state.module

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
-from spvmorph.ir.nodes import Function
+from spvmorph.ir.nodes import Function, Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable, AddLocalVariable
 from spvmorph.transforms.sampler import NoSiteError
-from spvmorph.transforms.vocabulary import passing, rules
+from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.definedness import is_defined
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 
 _MAX_SPELT_OUT = 16
 
@@ -20,10 +23,21 @@ def filler(gen: Builder, type_id: int, irrelevant: bool = False) -> int:
     return gen.zero(type_id, irrelevant) if is_small else gen.null(type_id)
 
 
-def scratch_variable(gen: Builder, function: Function, pointer_type: int) -> int:
+def any_argument(gen: Builder, site: Inst, type_id: int) -> int:
+    """For a parameter that does not matter: a value of the shader's own if one is at hand, so that it cannot fold."""
+    if gen.defs[type_id].op == op.TypePointer:
+        return _scratch_variable(gen, site.home.function, type_id)
+    if gen.chance(0.6) and rules.is_plain(gen.state, type_id):
+        alike = [inst for inst in gen.nearby(site) if inst.type == type_id]
+        if alike and gen.usable(value := gen.pick(alike), site) and is_defined(gen.state, value):
+            return value.id
+    return filler(gen, type_id, irrelevant=True)
+
+
+def _scratch_variable(gen: Builder, function: Function, pointer_type: int) -> int:
     """A new, initialised variable whose value is irrelevant. Being new, it aliases no other argument."""
     storage_class, pointee = gen.defs[pointer_type].args
-    if storage_class not in passing.OWN_MEMORY or not rules.can_hold(gen.state, storage_class, pointee):
+    if storage_class not in OWN_MEMORY or not rules.can_hold(gen.state, storage_class, pointee):
         raise NoSiteError
     initialiser, variable = filler(gen, pointee), gen.fresh()
     if storage_class == StorageClass.Function:

@@ -10,11 +10,14 @@ from spvmorph.ir.constructs import nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.functions.fillers import filler, scratch_variable
+from spvmorph.transforms.kinds.functions.fillers import any_argument
 from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import passing, rules
+from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 from spvmorph.transforms.vocabulary.placement import insertion_point
 from spvmorph.transforms.vocabulary.sites import Site
 
@@ -58,7 +61,7 @@ class FunctionCall(
             passing.is_simple_argument(state, argument, caller) for argument in self.arguments
         ):
             return None
-        return state.complaint_after(self) if state.replaying else "the call is not sure to be valid"
+        return in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
         if self.before.get(state.module).home.id in state.facts.dead_blocks:
@@ -66,9 +69,9 @@ class FunctionCall(
         if self.callee_id in state.facts.fragments:
             return f"%{self.callee_id} was outlined from live-safe code, and trusts its arguments"
         for argument in map(state.defs.__getitem__, self.arguments):
-            if argument.op == op.Undef:
-                return f"%{argument.id} is undefined, and the callee may branch on it"
-            if types.storage_class(state.module, argument.type) not in (None, *passing.OWN_MEMORY):
+            if not types.pointee(state.module, argument.type) and undefined_source(state, argument.id):
+                return f"%{argument.id} may be undefined, and the callee may branch on it"
+            if types.storage_class(state.module, argument.type) not in (None, *OWN_MEMORY):
                 return f"the callee may race with other invocations on %{argument.id}"
         return None
 
@@ -93,7 +96,7 @@ class FunctionCall(
         caller = site.home.function
         if not _may_call(caller, callee) or not _is_affordable(gen.state, site, callee):
             return
-        arguments = [_argument(gen, site, param.type) for param in callee.params]
+        arguments = [any_argument(gen, site, param.type) for param in callee.params]
         gen.take(cls(gen.fresh(), callee.id, arguments, Site.of(site)))
 
 
@@ -120,11 +123,3 @@ def _is_affordable(state: State, site: Inst, callee: Function) -> bool:
 
 def _loops_or_calls(function: Function) -> bool:
     return any(inst.op in (op.LoopMerge, op.FunctionCall) for block in function.blocks for inst in block.insts)
-
-
-def _argument(gen: Builder, site: Inst, type_id: int) -> int:
-    if types.pointee(gen.module, type_id):
-        return scratch_variable(gen, site.home.function, type_id)
-    if gen.chance(0.3) and gen.defs[type_id].op == op.TypeInt:
-        return gen.number(type_id, gen.pick((1, 2, 7, -1, 100)))
-    return filler(gen, type_id, irrelevant=True)

@@ -15,17 +15,20 @@ from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import EARLY_TERMINATORS, RETURNS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control.split_block import split_before
 from spvmorph.transforms.kinds.functions.early_terminators import WrapEarlyTerminatorInFunction, returns_value
 from spvmorph.transforms.kinds.functions.fillers import filler
-from spvmorph.transforms.kinds.functions.return_paths import ReturnPaths, holds_only_phis
+from spvmorph.transforms.kinds.functions.return_paths import ReturnPaths, block_needing, holds_only_phis
+from spvmorph.transforms.kinds.synonyms.add_opphi_synonym import AddOpphiSynonym
+from spvmorph.transforms.kinds.uses.replace_id_with_synonym import ReplaceIdWithSynonym
 from spvmorph.transforms.record import Pairs, Record, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import edges, passing, rules
 from spvmorph.transforms.vocabulary.constants import find_bool
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import available_before, block_start, is_reachable
-from spvmorph.transforms.vocabulary.sites import Site
+from spvmorph.transforms.vocabulary.sites import Use
 
 _EXITS = sorted(RETURNS | EARLY_TERMINATORS)
 
@@ -122,7 +125,7 @@ class MergeFunctionReturns(
         is_simple = not returns_value(function) or rules.is_plain(state, function.inst.type)
         if is_simple and all(passing.is_simple_value(state, value) for value in joined):
             return None
-        return state.complaint_after(self)
+        return in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
         paths, facts = ReturnPaths(state.module.function_by_id[self.function_id]), state.facts
@@ -153,7 +156,7 @@ class MergeFunctionReturns(
             return target.id if target else self.outer_return_id
 
         for merge in paths.merges:
-            info, sources = self._info(merge), paths.sources[merge]
+            info, sources = self._info(merge), sorted(paths.sources[merge], key=_label)
             placeholders = list(map(self._placeholder, merge.phis))
             for source in sources:
                 if source not in staying[merge]:
@@ -215,6 +218,8 @@ class MergeFunctionReturns(
         paths = ReturnPaths(function)
         if not gen.freedom.own_kinds and _crashes_the_peer(paths):
             return False
+        for merge in paths.merges:
+            _hand_values_out(gen, paths, merge)
         has_result = returns_value(function)
         infos = [
             ReturnMergingInfo(
@@ -230,8 +235,14 @@ class MergeFunctionReturns(
         return gen.take(cls(function.id, gen.fresh(), gen.fresh(), result, idle_result, infos, gen.fresh()))
 
 
+def _label(block: Block) -> int:
+    return block.id
+
+
 def _inputs(values: dict[Block, int], sources: list[Block], idle: int, others: list[Block]) -> list[int]:
-    pairs = [(values[block], block.id) for block in sources] + [(idle, block.id) for block in others]
+    """A phi's operands. Later steps name them by position, so the order is part of the log's meaning."""
+    pairs = [(values[block], block.id) for block in sorted(sources, key=_label)]
+    pairs += [(idle, block.id) for block in sorted(others, key=_label)]
     return [word for pair in pairs for word in pair]
 
 
@@ -294,4 +305,16 @@ def _is_early(terminator: Inst) -> bool:
 
 
 def _split_at_start(gen: Builder, block: Block) -> None:
-    gen.need(SplitBlock(Site.of(block.insts[block_start(block)]), gen.fresh()))
+    split_before(gen, block.insts[block_start(block)])
+
+
+def _hand_values_out(gen: Builder, paths: ReturnPaths, merge: Block) -> None:
+    """A value that a break will go around, and that is used after the loop, must leave the loop through a phi."""
+    module, dominates = gen.module, paths.function.dominance.dominates
+    for value in [inst for block in paths.bypassed(merge) for inst in block.insts if inst.id]:
+        uses = [use for use in module.uses(value.id) if (block := block_needing(*use)) and dominates(merge, block)]
+        if uses:
+            phi = gen.fresh()
+            gen.need(AddOpphiSynonym(merge.id, [(block.id, value.id) for block in merge.predecessors], phi))
+            for user, position in uses:
+                gen.need(ReplaceIdWithSynonym(Use.of(user, position), phi))

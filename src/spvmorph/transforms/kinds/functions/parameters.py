@@ -12,12 +12,15 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.ir.opcodes import REMARKS, TYPES
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.functions.fillers import scratch_variable
+from spvmorph.transforms.kinds.functions.fillers import any_argument
 from spvmorph.transforms.record import Pairs, fresh, literal, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import effects, passing, rules
 from spvmorph.transforms.vocabulary.constants import find_zero
+from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 from spvmorph.transforms.vocabulary.placement import block_start
 
 _PARAMETER_LIMIT = 255
@@ -115,7 +118,7 @@ class AddParameter(
         arguments = dict(self.arguments)
         return (
             function is not None
-            and storage_class in (None, *passing.OWN_MEMORY, StorageClass.Workgroup)
+            and storage_class in (None, *OWN_MEMORY, StorageClass.Workgroup)
             and _is_data(state, types.pointee(state.module, type_id) or type_id)
             and all(passing.offers(state, arguments.get(call.id, 0), type_id, call) for call in call_sites(function))
         )
@@ -131,13 +134,17 @@ class AddParameter(
         is_simple = all(
             passing.is_simple_argument(state, value, call.home.function) for call, value in self._passed(state)
         ) and rules.is_plain(state, types.pointee(state.module, self.parameter_type_id) or self.parameter_type_id)
-        return _signature_defect(state.module, function) or (None if is_simple else state.complaint_after(self))
+        return _signature_defect(state.module, function) or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
-        if types.pointee(state.module, self.parameter_type_id):
-            for call, pointer in self._passed(state):
-                if pointer not in state.facts.irrelevant_pointees and call.home.id not in state.facts.dead_blocks:
-                    return f"later steps may overwrite what %{pointer} points to, which matters"
+        is_pointer = types.pointee(state.module, self.parameter_type_id)
+        for call, value in self._passed(state):
+            if call.home.id in state.facts.dead_blocks:
+                continue
+            if is_pointer and value not in state.facts.irrelevant_pointees:
+                return f"later steps may overwrite what %{value} points to, which matters"
+            if not is_pointer and undefined_source(state, value):
+                return f"%{value} may be undefined, and later steps may branch on the parameter"
         return None
 
     def apply(self, state: State) -> None:
@@ -158,10 +165,8 @@ class AddParameter(
             return
         type_id, calls = gen.data_type(), call_sites(function)
         if gen.chance(0.25):
-            type_id = gen.pointer_type(gen.pick(passing.OWN_MEMORY), type_id)
-            arguments = [(call.id, scratch_variable(gen, call.home.function, type_id)) for call in calls]
-        else:
-            arguments = [(call.id, gen.zero(type_id, irrelevant=True)) for call in calls]
+            type_id = gen.pointer_type(gen.pick(sorted(OWN_MEMORY)), type_id)
+        arguments = [(call.id, any_argument(gen, call, type_id)) for call in calls]
         gen.take(cls(function.id, gen.fresh(), type_id, arguments, gen.fresh()))
 
 
@@ -222,8 +227,16 @@ class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "st
     def defect(self, state: State) -> str | None:
         param = state.defs[self.parameter_id]
         return _removal_defect(state.module, owner_of_parameter(state.module, param), [param.id]) or (
-            None if rules.can_hold(state, StorageClass.Private, param.type) else state.complaint_after(self)
+            None if rules.can_hold(state, StorageClass.Private, param.type) else in_doubt(self, state)
         )
+
+    def hazard(self, state: State) -> str | None:
+        facts, function = state.facts, owner_of_parameter(state.module, state.defs[self.parameter_id])
+        live_calls = [call for call in call_sites(function) if call.home.id not in facts.dead_blocks]
+        movable = [call for call in live_calls if call.home.function.id in facts.livesafe_functions]
+        if movable and any(call not in movable and state.module.uses(call.id) for call in live_calls):
+            return "a live-safe function would write the variable, and may be called between another store and load"
+        return None
 
     def apply(self, state: State) -> None:
         module, param, variable = state.module, state.defs[self.parameter_id], self.global_variable_fresh_id
@@ -278,7 +291,7 @@ class ReplaceParamsWithStruct(Step, number=59, attempts=3, opens=("composite_ext
 
     def defect(self, state: State) -> str | None:
         return _removal_defect(state.module, self._function(state.module), self.parameter_ids) or (
-            None if rules.is_plain(state, self._struct(state.module)) else state.complaint_after(self)
+            None if rules.is_plain(state, self._struct(state.module)) else in_doubt(self, state)
         )
 
     def hazard(self, state: State) -> str | None:

@@ -22,6 +22,11 @@ def holds_only_phis(block: Block) -> bool:
     return block.terminator.op == op.Branch and len(block.phis) == len(block.insts) - 1
 
 
+def block_needing(user: Inst, position: int) -> Block | None:
+    """The block in which an operand must be available: for a phi, the predecessor that goes with it."""
+    return user.home.function.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.block
+
+
 class ReturnPaths:
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -68,7 +73,7 @@ class ReturnPaths:
         for home in self.function.blocks if wakes_code else dict.fromkeys(suspects):
             for inst in home.insts:
                 for user, position in module.uses(inst.id) if inst.id else ():
-                    block = module.blocks[user.args[position + 1]] if user.op == op.Phi else user.block
+                    block = block_needing(user, position)
                     if block and after.reaches(block) and not after.dominates(home, block):
                         yield user, position
 
