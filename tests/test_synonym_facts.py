@@ -51,6 +51,7 @@ def test_equality_is_transitive_and_reaches_parts(synonyms):
 def test_an_id_known_only_in_part_is_mentioned_but_not_known(synonyms):
     synonyms.add((A,), (VECTOR, 0))
     assert list(synonyms.known_ids()) == [A]
+    assert list(synonyms.known_parts(VECTOR)) == [(VECTOR, 0)]
     assert synonyms.mentions(VECTOR) and not synonyms.knows(VECTOR) and not synonyms.mentions(B)
 
 

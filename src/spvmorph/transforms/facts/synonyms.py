@@ -51,6 +51,10 @@ class Synonyms:
         """Whether the id, or any part of it, is in a class or an equation."""
         return value in self._classes.data_of
 
+    def known_parts(self, value: int) -> Sequence[Data]:
+        """The id as a whole, and its parts, as far as they are in classes. The list is live."""
+        return self._classes.data_of.get(value, ())
+
     def known_ids(self) -> Sequence[int]:
         """The ids that `knows` holds of, in a repeatable order. The list is live."""
         return self._classes.whole_ids
