@@ -144,7 +144,8 @@ class Donation:
             phis = merge_block(header).phis if back_edge.terminator.op == op.Branch else []
             kept = filter(None, [body.defs.get(body.host_id(phi.id)) for phi in phis])
             values = [filler(gen, phi.type) for phi in kept]
-            limiters.append(LoopLimiterInfo(body.host_id(header.id), *[gen.fresh() for _ in range(4)], values))
+            load, increment, compare, connective = gen.fresh_ids(4)
+            limiters.append(LoopLimiterInfo(body.host_id(header.id), load, increment, compare, connective, values))
         clamps = [
             AccessChainClampingInfo(inst.id, [(gen.fresh(), gen.fresh()) for _ in inst.args[1:]])
             for inst in body.insts

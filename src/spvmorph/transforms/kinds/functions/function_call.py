@@ -22,7 +22,9 @@ from spvmorph.transforms.vocabulary.placement import insertion_point
 from spvmorph.transforms.vocabulary.sites import Site
 
 # The most instructions that one new call may add once a driver has inlined everything.
-_MAX_GROWTH = 800
+_MAX_GROWTH, _MAX_GROWTH_IN_LOOP = 800, 160
+# The most calls that may lead to a function that gains a call.
+_MAX_CHAIN = 16
 
 
 class FunctionCall(
@@ -112,13 +114,12 @@ def _is_simple_call(state: State, caller: Function, callee: Function) -> bool:
 
 def _is_affordable(state: State, site: Inst, callee: Function) -> bool:
     """Calls multiply code and work, and a driver that runs out of time would look like one that hangs."""
-    chain = passing.calls_leading_to(site.home.function, 16)
-    limit = _MAX_GROWTH // max(1, len(chain))
-    if len(chain) > 16 or passing.inlined_size(callee, limit) > limit:
-        return False
-    if site.home.id in state.facts.dead_blocks or not _loops_or_calls(callee):
-        return True
-    return not any(inst.home.is_loop_header or nest_of(inst.home).loop for inst in [site, *chain])
+    chain = passing.calls_leading_to(site.home.function, _MAX_CHAIN)
+    is_live = site.home.id not in state.facts.dead_blocks
+    repeats = is_live and any(inst.home.is_loop_header or nest_of(inst.home).loop for inst in [site, *chain])
+    limit = (_MAX_GROWTH_IN_LOOP if repeats else _MAX_GROWTH) // max(1, len(chain))
+    is_small = len(chain) <= _MAX_CHAIN and passing.inlined_size(callee, limit) <= limit
+    return is_small and not (repeats and _loops_or_calls(callee))
 
 
 def _loops_or_calls(function: Function) -> bool:
