@@ -64,6 +64,11 @@ def check_job(job: Job) -> None:
     for sampler in job.samplers:
         check_choice(sampler.filter, ("nearest", "linear"), f"the filter of {sampler.place}")
         check_choice(sampler.address, ("repeat", "mirror", "clamp"), f"the address mode of {sampler.place}")
+    sampled = {image.place for image in job.images if image.kind == "sampled" and image.dim != "buffer"}
+    kinds = job.descriptor_kinds()
+    for place, kind in kinds.items():
+        fits = kind == kinds.get(place._replace(element=0)) and (place in sampled or not kind.startswith("combined"))
+        demand(fits, f"{place} is given as two kinds of descriptor")
     for slot in [*job.outputs, *(each.slot for each in job.inputs)]:
         _check_slot(slot)
     for each in job.inputs:
@@ -106,6 +111,7 @@ def _check_image(image: Image, job: Job) -> None:
     name = f"the image at {image.place}"
     check_choice(image.kind, ("sampled", "storage", "input"), f"the kind of {name}")
     check_choice(image.dim, ("1d", "2d", "3d", "cube", "buffer"), f"the dim of {name}")
+    demand(image.kind != "input" or image.dim == "2d", f"{name} is an input attachment, so it must be 2d")
     check_choice(image.format, FORMATS, f"the format of {name}")
     width, height, depth = image.size
     texel_size, faces = FORMATS[image.format].texel_size, 6 if image.dim == "cube" else 1

@@ -73,6 +73,10 @@ class ImageUse(NamedTuple):
     # Read by whole coordinates, which must fall inside it.
     indexed: bool
 
+    @property
+    def takes_sampler(self) -> bool:
+        return self.kind == "sampled" and self.dim != "buffer"
+
 
 def entry_point_of(module: Module, name: str | None = None, stage: str | None = None) -> Inst:
     entries = module.by_opcode[op.EntryPoint]
@@ -186,6 +190,7 @@ class Interface:
                 self._add_variable(variable)
             except UnrunnableError as error:
                 self.cannot_run(str(error) * used[variable])
+        self._even_out()
         try:
             if self.stage in RUNNABLE_STAGES:
                 self._add_stage(entry)
@@ -198,6 +203,14 @@ class Interface:
     def _uses(self, value: int) -> list[Inst]:
         users = self._module.users.get(value, ())
         return [user for user in users if user.block and user.block.function in self._reached]
+
+    def _even_out(self) -> None:
+        """Images and samplers that share a binding are combined, so it needs as many of the one as of the other."""
+        for place in [*self.images, *self.samplers]:
+            first = place._replace(element=0)
+            if first in self.images and first in self.samplers:
+                self.images.setdefault(place, self.images[first])
+                self.samplers.setdefault(place, self.samplers[first])
 
     def _add_stage(self, entry: Inst) -> None:
         module = self._module
@@ -256,7 +269,7 @@ class Interface:
         elif held.op == op.TypeAccelerationStructureKHR:
             self.acceleration_structures += places
             raise UnrunnableError("it reads an acceleration structure")
-        elif held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage):
+        elif held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage) and first not in self.acceleration_structures:
             self._add_handles(places, variable, held, decorations)
         else:
             raise UnrunnableError(f"{first} is an {opcode_name(held.op)}")
@@ -288,9 +301,13 @@ class Interface:
             image = self._module.defs[held.args[0]] if held.op == op.TypeSampledImage else held
             use = self._image_use(image, decorations, True in compares, any("Fetch" in name for name in operations))
             for place in places:
+                if place in self.samplers and not use.takes_sampler:
+                    raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
                 if self.images.setdefault(place, use)[:6] != use[:6]:
                     raise UnrunnableError(f"{place} is declared as two kinds of image")
         if held.op == op.TypeSampler or (held.op == op.TypeSampledImage and use.dim != "buffer"):
+            if not all(self.images[place].takes_sampler for place in places if place in self.images):
+                raise UnrunnableError(f"{places[0]} is declared as two kinds of descriptor")
             self.samplers |= {place: True in compares or self.samplers.get(place, False) for place in places}
             if len(compares) > 1:
                 raise UnrunnableError(f"the sampler at {places[0]} is used both to compare and not")

@@ -26,6 +26,9 @@ except OSError:
 # The header's functions and enumerants.
 vk: Any = vulkan.lib
 ffi: Any = vulkan.ffi
+_STRUCTURE_TYPES: dict[str, int] = {
+    name.replace("_", ""): number for name, number in ffi.typeof("VkStructureType").relements.items()
+}
 
 
 class VulkanError(Exception):
@@ -98,7 +101,8 @@ def _function(name: str, device: Any) -> Any:
 
 @cache
 def _structure_type(name: str) -> int:
-    return int(getattr(vulkan, name.removeprefix("struct ")).__defaults__[0])
+    # The bindings' own defaults are wrong for some structures.
+    return _STRUCTURE_TYPES["VKSTRUCTURETYPE" + name.partition("Vk")[2].upper()]
 
 
 @cache
