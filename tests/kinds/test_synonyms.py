@@ -353,6 +353,8 @@ DEFECTS = {
     "vector of one vector": [CompositeConstruct(IVEC2, [PAIR], END, 100)],
     "extract with no index": [CompositeExtract(END, 100, PAIR, [])],
     "insert with no index": [CompositeInsert(END, 100, PAIR, PAIR, [])],
+    "shuffle before its own operand": [VectorShuffle(Site(PAIR, op.CompositeConstruct, 0), 100, PAIR, PAIR, [0, 1])],
+    "phi from a stranger": [AddOpphiSynonym(LAST, [(MERGE, SUM), (THEN, SUM)], 100)],
     "equation after a merge": [EquationInstruction(100, op.SNegate, [SUM], AFTER_MERGE)],
     "push of a function": [PushIdThroughVariable(FUNCTION, 100, 101, ZERO, StorageClass.Function, END)],
     "bit fields of 64 bits": [*OFFSETS, bits(74, 191)],

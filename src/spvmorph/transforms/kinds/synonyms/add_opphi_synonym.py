@@ -29,13 +29,12 @@ class AddOpphiSynonym(Step, number=70, attempts=8, opens=_MAKES_WORK_FOR):
 
     def applies(self, state: State) -> bool:
         module, block, values = state.module, state.module.blocks.get(self.block_id), dict(self.values)
-        if block is None or block.id in state.facts.dead_blocks or not values or len(values) < len(self.values):
+        if block is None or block.id in state.facts.dead_blocks or len(values) < len(self.values):
             return False
         predecessors = block.predecessors
-        # An id for a block that is no predecessor would make the phi invalid.
-        if values.keys() != {predecessor.id for predecessor in predecessors}:
+        if not predecessors or any(predecessor.id not in values for predecessor in predecessors):
             return False
-        first = self.values[0][1]
+        first = values[predecessors[0].id]
         type_id = types.type_of(module, first)
         return _may_be_joined(state, type_id) and all(
             types.type_of(module, value := values[predecessor.id]) == type_id
@@ -45,6 +44,8 @@ class AddOpphiSynonym(Step, number=70, attempts=8, opens=_MAKES_WORK_FOR):
         )
 
     def defect(self, state: State) -> str | None:
+        if len(self.values) > len(state.module.blocks[self.block_id].predecessors):
+            return "the phi would name a block that is no predecessor"
         return operand_defect(self, state, [value for _, value in self.values])
 
     def hazard(self, state: State) -> str | None:

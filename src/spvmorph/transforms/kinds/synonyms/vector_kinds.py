@@ -57,6 +57,8 @@ class VectorShuffle(
         return state.module.find(op.TypeVector, 0, lane, len(self.lanes))
 
     def defect(self, state: State) -> str | None:
+        if self.before.get(state.module).id in (self.vector1, self.vector2):
+            return "a vector would be used before it is defined"
         return operand_defect(self, state, [self.vector1, self.vector2])
 
     def apply(self, state: State) -> None:
@@ -152,7 +154,7 @@ def _may_wrap(state: State, inst: Inst) -> bool:
 
 
 def _precedes(value: Inst, site: Inst) -> bool:
-    """Available, or earlier in the same unreachable block, which spirv-fuzz allows a shuffle alone."""
+    """What spirv-fuzz asks of a shuffle alone: it lets through unreachable blocks, and the site itself."""
     if value.block is site.block:
-        return site.home.insts.index(value) < site.home.insts.index(site)
+        return site.home.insts.index(value) <= site.home.insts.index(site)
     return available_before(value, site)
