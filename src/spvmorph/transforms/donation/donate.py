@@ -21,9 +21,9 @@ from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction
 from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 # A function larger than the usual is taken with a chance that keeps the expected cost the same.
-_USUAL_SIZE, _MAX_SIZE = 60, 2000
+_USUAL_SIZE, _MAX_SIZE = 40, 2000
 # How many instructions the callees may add, and how deep their calls may go.
-_CALLEE_BUDGET, _MAX_CALL_DEPTH = 80, 3
+_CALLEE_BUDGET, _MAX_CALL_DEPTH = 60, 3
 # The most back edges that one call of a live-safe function may take.
 _MAX_TURNS = 4
 # The most instructions that a live-safe function's calls may execute, over all its turns.

@@ -112,9 +112,8 @@ class WrapEarlyTerminatorInFunction(
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        terminator = gen.instruction(_OPCODES)
-        if len(terminator.home.function.blocks) > 1:
-            cls.wrap(gen, terminator)
+        terminators = [gen.instruction(_OPCODES) for _ in range(3)]
+        cls.wrap(gen, gen.pick_where(terminators, lambda terminator: len(terminator.home.function.blocks) > 1))
 
     @classmethod
     def wrap(cls, gen: Builder, terminator: Inst) -> None:

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spvmorph.ir.constructs import header_merging_at, nest_of
+from spvmorph.ir.constructs import nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import EARLY_TERMINATORS, RETURNS
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.facts.synonyms import Data
 from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
 from spvmorph.transforms.kinds.control.split_block import split_before
 from spvmorph.transforms.kinds.functions.early_terminators import WrapEarlyTerminatorInFunction, returns_value
@@ -85,7 +86,7 @@ class MergeFunctionReturns(
             find_bool(state, True) != 0
             and find_bool(state, False) != 0
             and self._has_ids_for(state, paths)
-            and all(holds_only_phis(merge) and _values_stay_in_loops(paths, merge) for merge in paths.merges)
+            and all(holds_only_phis(merge) and paths.values_stay_in_loops(merge) for merge in paths.merges)
             and all(self._has_placeholder(state, phi) for merge in paths.merges for phi in merge.phis)
             and (
                 not needs_idle_result
@@ -119,7 +120,7 @@ class MergeFunctionReturns(
             newcomers = [source for source in paths.sources[merge] if merge.id not in source.successor_ids]
             for placeholder in map(self._placeholder, merge.phis if newcomers else ()):
                 value = state.defs.get(placeholder)
-                if not value or not all(_is_known_in(paths, value, source) for source in newcomers):
+                if not value or not all(paths.is_known_in(value, source) for source in newcomers):
                     return f"the placeholder %{placeholder} is not available where the function returns"
                 joined.append(placeholder)
         is_simple = not returns_value(function) or rules.is_plain(state, function.inst.type)
@@ -189,8 +190,8 @@ class MergeFunctionReturns(
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        exits = [inst for _ in range(4) if _is_early(inst := gen.instruction(_EXITS))]
-        cls.merge_all(gen, gen.pick(exits).home.function)
+        exits = [gen.instruction(_EXITS) for _ in range(8)]
+        cls.merge_all(gen, gen.pick_where(exits, _is_early).home.function)
 
     @classmethod
     def merge_all(cls, gen: Builder, function: Function) -> None:
@@ -216,7 +217,7 @@ class MergeFunctionReturns(
             elif not holds_only_phis(merge):
                 _split_at_start(gen, merge)
         paths = ReturnPaths(function)
-        if not gen.freedom.own_kinds and _crashes_the_peer(paths):
+        if not gen.freedom.own_kinds and paths.crash_the_peer():
             return False
         for merge in paths.merges:
             _hand_values_out(gen, paths, merge)
@@ -252,56 +253,29 @@ def _first_on_entry(function: Function, type_id: int) -> int:
     return next((inst.id for inst in insts if inst.type == type_id), 0)
 
 
-def _is_known_in(paths: ReturnPaths, value: Inst, block: Block) -> bool:
-    """Whether the value is available at the end of the block, once the breaks are there."""
-    if value.block is None:
-        return available_before(value, block.terminator)
-    return paths.dominance.dominates(value.block, block)
-
-
-def _bypassed_users(paths: ReturnPaths, merge: Block) -> list[Inst]:
-    users = paths.function.module.users
-    defined = [inst.id for block in paths.bypassed(merge) for inst in (block.label, *block.insts)]
-    return [user for value in defined for user in users.get(value, ())]
-
-
-def _values_stay_in_loops(paths: ReturnPaths, merge: Block) -> bool:
-    """spirv-fuzz's test that definitions still dominate their uses. It misses uses inside other loops."""
-    header = header_merging_at(merge)
-    return all(
-        user.block in (None, header) or nest_of(user.home).loop or (user.block is merge and user.op == op.Phi)
-        for user in _bypassed_users(paths, merge)
-    )
-
-
-def _crashes_the_peer(paths: ReturnPaths) -> bool:
-    """spirv-fuzz cannot break to an unreachable block, nor around a value with a name or a decoration."""
-    return any(
-        not is_reachable(merge) or not all(user.block for user in _bypassed_users(paths, merge))
-        for merge in paths.merges
-    )
-
-
-def _outer_synonyms(state: State, paths: ReturnPaths, phi: Inst) -> list[tuple[int, ...]]:
-    """The data equal to the phi that its block could use as well, even while the function is returning."""
+def _outer_synonyms(state: State, paths: ReturnPaths, phi: Inst) -> list[tuple[Data, Data]]:
+    """The phi or a part of it, with each equal datum that its block can use even while the function is returning."""
+    synonyms = state.facts.synonyms
     return [
-        data
-        for data in state.facts.synonyms.of((phi.id,))
-        if data[0] != phi.id and _is_known_in(paths, state.defs[data[0]], phi.home)
+        (part, other)
+        for part in synonyms.known_parts(phi.id)
+        for other in synonyms.of(part)
+        if other != part and paths.is_known_in(state.defs[other[0]], phi.home)
     ]
 
 
 def _choose_placeholder(gen: Builder, paths: ReturnPaths, phi: Inst) -> int:
-    for value, *indices in _outer_synonyms(gen.state, paths, phi):
-        if not indices and gen.defs[value].type == phi.type and gen.defs[value].block is not phi.block:
-            return value
-    return filler(gen, phi.type, irrelevant=not gen.facts.synonyms.knows(phi.id))
+    for part, other in _outer_synonyms(gen.state, paths, phi):
+        value = gen.defs[other[0]]
+        if len(part) == len(other) == 1 and value.type == phi.type and value.block is not phi.block:
+            return value.id
+    return filler(gen, phi.type, irrelevant=not gen.facts.synonyms.mentions(phi.id))
 
 
 def _is_early(terminator: Inst) -> bool:
     """Whether the function is left from inside a construct. That never holds of a wrapper."""
     block = terminator.home
-    return len(block.function.blocks) > 1 and is_reachable(block) and nest_of(block).depth > 0
+    return block is not block.function.blocks[0] and is_reachable(block) and nest_of(block).depth > 0
 
 
 def _split_at_start(gen: Builder, block: Block) -> None:

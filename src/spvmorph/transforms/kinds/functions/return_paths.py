@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from spvmorph.ir.constructs import merge_block, nest_of
+from spvmorph.ir.constructs import header_merging_at, merge_block, nest_of
 from spvmorph.ir.dominance import Dominance
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import RETURNS
+from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 
 
 def loop_exit(block: Block) -> Block | None:
@@ -76,6 +77,32 @@ class ReturnPaths:
                     block = block_needing(user, position)
                     if block and after.reaches(block) and not after.dominates(home, block):
                         yield user, position
+
+    def is_known_in(self, value: Inst, block: Block) -> bool:
+        """Whether the value is available at the end of the block, once the breaks are there."""
+        if value.block is None:
+            return available_before(value, block.terminator)
+        return self.dominance.dominates(value.block, block)
+
+    def _bypassed_users(self, merge: Block) -> list[Inst]:
+        users = self.function.module.users
+        defined = [inst.id for block in self.bypassed(merge) for inst in (block.label, *block.insts)]
+        return [user for value in defined for user in users.get(value, ())]
+
+    def values_stay_in_loops(self, merge: Block) -> bool:
+        """spirv-fuzz's test that definitions still dominate their uses. It misses uses inside other loops."""
+        header = header_merging_at(merge)
+        return all(
+            user.block in (None, header) or nest_of(user.home).loop or (user.block is merge and user.op == op.Phi)
+            for user in self._bypassed_users(merge)
+        )
+
+    def crash_the_peer(self) -> bool:
+        """spirv-fuzz cannot break to an unreachable block, nor around a value with a name or a decoration."""
+        return any(
+            not is_reachable(merge) or not all(user.block for user in self._bypassed_users(merge))
+            for merge in self.merges
+        )
 
     def keeps_block_order(self) -> bool:
         """Whether each block that becomes reachable stands after its dominator."""
