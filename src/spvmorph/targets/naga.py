@@ -26,8 +26,10 @@ from spvmorph.targets.target import Features, Outcome, Target
 from spvmorph.targets.tool import Tool
 from spvmorph.targets.vulkan.driver import driver_environment
 from spvmorph.targets.worker import StoppedError, Worker
+from spvmorph.toolchain.validator import Validator
 
 _START_SECONDS = 60
+_KNOWN_RULE = "VUID-StandaloneSpirv-None-10684"
 _SUFFIXES = {"compute": "comp", "fragment": "frag", "vertex": "vert"}
 _WGSL_TYPES = {"float": "f32", "int": "i32", "uint": "u32"}
 _WEBGPU_KINDS = {"float": "float", "int": "sint", "uint": "uint"}
@@ -70,6 +72,11 @@ class Naga(Tool):
             return self._worker.call(_START_SECONDS, _describe, self._worker.scratch / "saved")
         except StoppedError as stopped:
             raise MissingToolError(f"wgpu does not start: {stopped.outcome.message}") from None
+
+    def _complaint(self, given: bytes, written: bytes) -> str | None:
+        """Naga's makers know that it breaks this rule on any local array, and it would hide every other fault."""
+        complaint = super()._complaint(given, written)
+        return Validator("spv1.6").complaint(written) if complaint and _KNOWN_RULE in complaint else complaint
 
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
         if job.stage not in RUNNABLE_STAGES:

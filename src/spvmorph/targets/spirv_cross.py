@@ -24,6 +24,8 @@ _SUFFIXES = {
 _REFUSAL = re.compile(r"(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)")
 # What it writes in the place of an instruction that it does not know.
 _LEFT_OUT = re.compile(r"// unimplemented .*")
+# Rules of GLSL that SPIR-V does not have, and that no translation can be expected to keep.
+_BEYOND_GLSL = re.compile(r"tessellation-control per-vertex output l-value must be indexed|tessellation control barrier")
 
 
 class SpirvCross(Tool):
@@ -83,6 +85,8 @@ class SpirvCross(Tool):
         except StoppedError as stopped:
             return Outcome("ok", "glslang failed on its output", downstream=stopped.outcome)
         if status:
+            if inexpressible := _BEYOND_GLSL.search(log):
+                return Outcome("unsupported", inexpressible[0], log=log)
             error = re.search(r"^ERROR: (?:.*?:\d+: )?(.*)", log, re.MULTILINE)
             return Outcome(
                 "invalid", one_line(f"its GLSL does not compile: {error[1] if error else log}"), log=log + source

@@ -28,6 +28,9 @@ class Tool(Target):
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
         """Run the tool alone. It may raise StoppedError."""
 
+    def _complaint(self, given: bytes, written: bytes) -> str | None:
+        return new_complaint(given, written)
+
     def _default_passes(self) -> tuple[str, ...]:
         return ()
 
@@ -44,7 +47,7 @@ class Tool(Target):
         outcome = replace(outcome, passes=chosen, cpu_seconds=self._worker.cpu_seconds - spent)
         if outcome.status != "ok" or outcome.translated is None:
             return outcome
-        if complaint := new_complaint(binary, outcome.translated):
+        if complaint := self._complaint(binary, outcome.translated):
             return replace(outcome, status="invalid", message=one_line(complaint), log=complaint)
         if self.driver is None:
             return outcome
