@@ -21,6 +21,7 @@ _WRITES = ATOMICS - {op.AtomicLoad} | {op.Store, op.CopyMemory, op.CopyMemorySiz
 _MEMORY_BARRIERS = frozenset({op.MemoryBarrier, op.MemoryNamedBarrier})
 _BARRIERS = _MEMORY_BARRIERS | {op.ControlBarrier}
 _SAFE_ACROSS_BARRIERS = memory.OWN_MEMORY | (memory.READ_ONLY - {StorageClass.PushConstant})
+_BUFFERS = frozenset({StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PhysicalStorageBuffer})
 _WRITE_NOTHING = of_class("Image", "Derivative", "Non-Uniform") - {op.ImageWrite} | {op.Load, op.AtomicLoad, op.Nop}
 
 
@@ -40,14 +41,14 @@ def _may_change(state: State, inst: Inst, source: Inst) -> bool:
         return True
     # Only a pointer among its operands can lead to the source.
     reached = [root_of(module, operand) for operand in inst.used_ids if memory.find_pointer(state, operand)]
-    return any(
-        other is root or (class_of(state, other) == storage_class and not _are_apart(state, root, other))
-        for other in reached
-    )
+    return any(_may_overlap(state, root, other) for other in reached)
 
 
-def _are_apart(state: State, first: Inst, second: Inst) -> bool:
-    return first.op == second.op == op.Variable and class_of(state, first) in memory.OWN_MEMORY
+def _may_overlap(state: State, first: Inst, second: Inst) -> bool:
+    classes = {class_of(state, first), class_of(state, second)}
+    if first.op == second.op == op.Variable and classes <= memory.OWN_MEMORY:
+        return first is second
+    return len(classes) == 1 or classes <= _BUFFERS
 
 
 class ReplaceLoadStoreWithCopyMemory(
