@@ -26,7 +26,8 @@ IGNORE_SIGNEDNESS = frozenset({
     op.ULessThan, op.SLessThan, op.UGreaterThan, op.SGreaterThan, op.ULessThanEqual, op.SLessThanEqual,
     op.UGreaterThanEqual, op.SGreaterThanEqual, op.AccessChain,
 })  # fmt: skip
-_LARGEST_CLASS = 16
+# The value that spirv-fuzz uses. With a small one it may infer less than we do, and skip a later step.
+_LARGEST_CLASS = 1000
 _TRIES = 6
 
 
