@@ -102,17 +102,21 @@ class FlattenConditionalBranch(
             return lanes in self._selectors() and _bool_vector(state, lanes) != 0
         return opcode in types.SCALARS or opcode == op.TypePointer
 
+    def flaw(self, state: State, plan: Diamond) -> str | None:
+        for phi in plan.meeting.phis if plan.true_arm or plan.false_arm else ():
+            lanes = types.lane_count(state.module, phi.type)
+            if lanes in self._selectors() and not _bool_vector(state, lanes):
+                return f"there is no vector of {lanes} booleans to select %{phi.id} with"
+        return None
+
     def is_unusual(self, state: State, plan: Diamond) -> bool:
-        arms, phis, selectors = plan.true_arm + plan.false_arm, plan.meeting.phis, self._selectors()
-        merge = merge_block(plan.header)
-        widths = [types.lane_count(state.module, phi.type) for phi in phis]
+        arms, phis, merge = plan.true_arm + plan.false_arm, plan.meeting.phis, merge_block(plan.header)
         return (
             any(len(block.predecessors) != 1 for block in arms)
             or (bool(arms) and len(plan.meeting.predecessors) != 2)
             # A later block may break out of the selection.
             or (merge is not plan.meeting and len(merge.predecessors) != 1)
             or not all(can_join(state, inst) for inst in phis + plan.guarded if _gives_value(state, inst))
-            or not all(_bool_vector(state, lanes) for lanes in widths if lanes in selectors)
             or any(types.opcode_of(state.module, guard.stand_in) == op.Function for guard in self.guards)
         )
 
