@@ -223,13 +223,15 @@ def test_mutate_pointer():
         ("%40 = OpIAdd %6 %33 %133", "", False, 133),
         ("%40 = OpShiftLeftLogical %6 %11 %131", "", True, 0),
         ("%40 = OpShiftLeftLogical %6 %11 %130", "", False, 0),
+        ("%41 = OpCompositeConstruct %90 %11 %11 | %40 = OpVectorShuffle %90 %41 %41 0 3", "", True, 0),
+        ("%41 = OpCompositeConstruct %90 %11 %11 | %40 = OpVectorShuffle %90 %41 %41 0 4294967295", "", False, 40),
         ("%40 = OpConvertFToS %6 %132", "", False, 0),
         ("%41 = OpAccessChain %100 %112 %10 | OpStore %41 %11 | %40 = OpLoad %6 %41", "", True, 0),
         ("%41 = OpAccessChain %100 %112 %10 | OpStore %41 %11 | %40 = OpLoad %110 %112", "", False, 40),
     ],
 )
 def test_which_values_are_surely_defined(code, dead, defined, source):
-    state = after(with_storage(code, dead=dead))
+    state = after(with_storage(code, dead=dead, declarations="%90 = OpTypeVector %6 2"))
     assert is_defined(state, state.defs[40]) == defined
     assert undefined_source(state, 40) is state.defs.get(source)
 

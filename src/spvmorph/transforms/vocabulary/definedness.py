@@ -51,11 +51,11 @@ def holds_defined(state: State, pointer: Inst, site: Inst) -> bool:
 
 
 def undefined_source(state: State, value: int) -> Inst | None:
-    """For hazards: an OpUndef, or a load of a variable that may be unset, that the value is seen to come from."""
+    """For hazards: the OpUndef, undefined lane or load of an unset variable that the value is seen to come from."""
     doubt = _first_doubt(state, value)
     if doubt and doubt.op == op.Load:
         return doubt if may_be_unset(state, state.defs[doubt.args[0]], doubt) else None
-    return doubt if doubt and doubt.op == op.Undef else None
+    return doubt if doubt and doubt.op in (op.Undef, op.VectorShuffle) else None
 
 
 def may_be_unset(state: State, pointer: Inst, site: Inst) -> bool:
