@@ -16,6 +16,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, recorded_ids, result_ids
 from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.passing import inlined_size
 from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
@@ -23,6 +24,8 @@ from spvmorph.transforms.vocabulary.speculation import can_join, divergence_haza
 
 _WAYS_OUT = RETURNS | {op.Branch, op.BranchConditional, op.Unreachable, op.Kill}
 _BOOL_CONSTANTS = frozenset({op.ConstantTrue, op.ConstantFalse, op.ConstantNull})
+# Drivers inline every call, so copying calls of calls would make their work grow exponentially.
+_MAX_CALLED = 256
 
 
 class Duplication(NamedTuple):
@@ -136,6 +139,9 @@ class DuplicateRegionWithSelection(
             spans.cut_before(gen, exit.merge)
         entry = spans.without_preamble(gen, first)
         region = spans.small_region(entry, entry if exit is first else exit)
+        callees = [gen.module.function_by_id[inst.args[0]] for inst in region.insts if inst.op == op.FunctionCall]
+        if sum([inlined_size(callee, _MAX_CALLED) for callee in callees]) > _MAX_CALLED:
+            return
         joined = [inst for inst in _lasting_values(region) if _gets_phi(gen.state, inst)]
         # spirv-fuzz orders the phis of different blocks by their addresses, so it would not replay the log alike.
         if not gen.freedom.own_kinds and len({inst.block for inst in joined}) > 1:
