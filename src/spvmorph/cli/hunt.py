@@ -1,0 +1,104 @@
+"""`spvmorph hunt`."""
+
+from __future__ import annotations
+
+import re
+import signal
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from spvmorph.cli.hunt_display import Display
+from spvmorph.cli.options import add_environment, add_job, natural, positive
+from spvmorph.hunt.campaign import hunt
+from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
+from spvmorph.transforms.step import all_passes
+
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_FOUND, _INTERRUPTED = 1, 130
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "references",
+        type=Path,
+        nargs="*",
+        metavar="IN",
+        help="shaders, or folders of .spv files; else the bundled ones",
+    )
+    add("--out", "-o", type=Path, required=True, metavar="DIR", help="the hunt's folder; a hunt that is there goes on")
+    add("--target", action="append", default=[], metavar="NAME", help="else all that `targets` lists, less GPUs")
+    add("--time", type=seconds, metavar="90s", help="how long to search, in s, m, h or d, or `forever`")
+    add("--variants", type=natural, metavar="N", help="stop searching after so many variants")
+    add("--seed", type=natural, metavar="N", help="else the folder's own, which a new folder draws at random")
+    add("--jobs", type=positive, metavar="N", help="worker processes; else one for each core")
+    add("--scheduler", metavar="ADDRESS", help="work on the workers of this Dask scheduler")
+    add("--donors", type=Path, action="append", metavar="FILE|DIR", help="else the bundled shaders")
+    add("--only", type=_kinds, default=(), metavar="KIND,...", help="use these kinds, and those that they need first")
+    add("--steps", type=positive, metavar="N", help="the most steps of a variant")
+    add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
+    add("--timeout", type=seconds, default=Plan.timeout, metavar="3s", help="for one run; a hang lasts ten times this")
+    add("--known", type=Path, metavar="FILE", help="signatures to hide, one a line")
+    add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a finding that is not known")
+    add_variables(parser)
+    add_job(parser)
+    add_environment(parser)
+
+
+def add_variables(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--env", type=_variable, action="append", default=[], metavar="NAME=VALUE", help="set this for the targets"
+    )
+
+
+def run(options: Namespace) -> int:
+    if options.jobs and options.scheduler:
+        options.usage_error("--jobs counts local workers; a scheduler brings its own")
+    if options.timeout == float("inf"):
+        options.usage_error("--timeout cannot be forever")
+    default = DEFAULT_SECONDS if options.variants is None else float("inf")
+    limit = default if options.time is None else options.time
+    plan = Plan(
+        options.out, options.references, options.donors, options.target, dict(options.env),
+        seconds=None if limit == float("inf") else limit, variants=options.variants, timeout=options.timeout,
+        seed=options.seed, jobs=options.jobs, scheduler=options.scheduler, known=options.known, job=options.job,
+        entry_point=options.entry_point, target_env=options.target_env, only=options.only, steps=options.steps,
+        steer=not options.no_steer,
+    )  # fmt: skip
+    with Display(plan) as display:
+        handlers = {each: signal.signal(each, display.stop) for each in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            summary = hunt(plan, display)
+        finally:
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
+    display.conclude(summary)
+    if options.fail_on_findings and (summary.buckets or summary.waiting):
+        return _FOUND
+    return _INTERRUPTED if display.should_stop() else 0
+
+
+def seconds(text: str) -> float:
+    if text == "forever":
+        return float("inf")
+    parts = re.findall(r"([0-9]*\.?[0-9]+) ?([a-z]*) ?", text)
+    is_whole = "".join(map("".join, parts)) == text.replace(" ", "")
+    if not (parts and is_whole) or any(unit not in _UNITS or (not unit and len(parts) > 1) for _, unit in parts):
+        raise ArgumentTypeError(f"expected a time such as 90s, 30m or 1h30m, not {text!r}")
+    if total := sum(float(number) * _UNITS[unit] for number, unit in parts):
+        return total
+    raise ArgumentTypeError("expected a time above 0")
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def _kinds(text: str) -> tuple[str, ...]:
+    kinds = tuple(name.strip() for name in text.split(",") if name.strip())
+    if unknown := next((name for name in kinds if name not in all_passes()), None):
+        raise ArgumentTypeError(f"there is no kind {unknown!r}; `spvmorph kinds` lists them")
+    return kinds

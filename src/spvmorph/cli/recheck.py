@@ -1,0 +1,56 @@
+"""`spvmorph recheck`. Its exit statuses are those of `git bisect run`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+
+from spvmorph.cli.hunt import add_variables
+from spvmorph.cli.options import positive
+from spvmorph.errors import InputError, SpvmorphError
+from spvmorph.hunt.pages import OUTCOMES, printable
+from spvmorph.hunt.recheck import FAILS, PASSES, UNKNOWN, Stored, recheck, stored_buckets
+
+_GOOD, _BAD, _SKIP = 0, 1, 125
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a hunt's folder, or one bucket's")
+    add("--target", metavar="NAME", help="the build to try; else each bucket's own target")
+    add("--found-on", metavar="NAME", help="only the buckets of this target")
+    add("--bucket", type=positive, action="append", metavar="N", help="only this bucket")
+    add_variables(parser)
+
+
+def run(options: Namespace) -> int:
+    try:
+        buckets = _chosen(options)
+    except SpvmorphError as error:
+        # Status 1 would tell a bisection that the build is bad.
+        print(printable(f"spvmorph: {error}"), file=sys.stderr)
+        return _SKIP
+    counts: Counter[str] = Counter()
+    for bucket, status, reason in recheck(buckets, options.target, dict(options.env)):
+        counts[status] += 1
+        cause = bucket.finding.cause
+        line = f"{bucket.number}. {status}: {cause.target}, {OUTCOMES.get(cause.outcome)}: {bucket.signature}"
+        print(printable(line + f"\n   {reason}" * bool(reason)), flush=True)
+    print(f"{counts[FAILS]} of {len(buckets)} still fail, {counts[PASSES]} pass, {counts[UNKNOWN]} cannot be told")
+    return _BAD if counts[FAILS] else _SKIP if counts[UNKNOWN] else _GOOD
+
+
+def _chosen(options: Namespace) -> list[Stored]:
+    buckets = stored_buckets(options.folder)
+    if absent := set(options.bucket or ()) - {each.number for each in buckets}:
+        raise InputError(options.folder, f"has no bucket {min(absent)}")
+    if options.found_on and all(each.finding.cause.target != options.found_on for each in buckets):
+        raise InputError(options.folder, f"has no bucket of {options.found_on}")
+    return [
+        each
+        for each in buckets
+        if (not options.bucket or each.number in options.bucket)
+        and options.found_on in (None, each.finding.cause.target)
+    ]

@@ -1,0 +1,25 @@
+"""`spvmorph report`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from spvmorph.cli.hunt_display import describe
+from spvmorph.hunt.known import read_known
+from spvmorph.hunt.pages import printable
+from spvmorph.hunt.publish import republish
+from spvmorph.hunt.store import REPORT
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a hunt's folder")
+    parser.add_argument("--known", type=Path, metavar="FILE", help="signatures to hide; else those of the last hunt")
+
+
+def run(options: Namespace) -> int:
+    ledger = republish(options.folder, read_known(options.known) if options.known else None)
+    for bucket in ledger.buckets():
+        print(printable(f"{bucket.number}. {describe(bucket)}"))
+    print(printable(f"Report: {options.folder / REPORT}"))
+    return 0

@@ -1,0 +1,45 @@
+"""What a worker keeps between tasks: open targets, and parsed references and donors."""
+
+from __future__ import annotations
+
+import pickle
+import zlib
+from collections.abc import Callable
+from functools import lru_cache
+
+from spvmorph.hunt.subject import Source, Subject
+from spvmorph.hunt.tasks import TargetSpec
+from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.target import Target
+from spvmorph.toolchain.shader import Shader
+
+_KEPT_SHADERS = 64
+
+
+def pack(subject: Subject) -> bytes:
+    return zlib.compress(pickle.dumps(subject), 1)
+
+
+class Bench:
+    def __init__(self) -> None:
+        self._targets: dict[TargetSpec, Target] = {}
+        self.unpack: Callable[[bytes], Subject] = lru_cache(_KEPT_SHADERS)(_unpack)
+        self.donor: Callable[[Source], Shader] = lru_cache(_KEPT_SHADERS)(_open_donor)
+
+    def target(self, wanted: TargetSpec) -> Target:
+        if wanted not in self._targets:
+            self._targets[wanted] = open_target(wanted.spec, dict(wanted.environment))
+        return self._targets[wanted]
+
+    def close(self) -> None:
+        while self._targets:
+            self._targets.popitem()[1].close()
+
+
+def _unpack(packed: bytes) -> Subject:
+    subject: Subject = pickle.loads(zlib.decompress(packed))
+    return subject
+
+
+def _open_donor(source: Source) -> Shader:
+    return source.open().shader

@@ -1,0 +1,119 @@
+"""Quick experiments that place a failure: in an optimiser's pass, in a known bucket, or in a step of ours."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from spvmorph.hunt.causes import HANG, Cause, opcodes_of
+from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, Passes
+from spvmorph.ir.binary import parse
+from spvmorph.ir.grammar import op
+from spvmorph.transforms.reference import Reference
+from spvmorph.transforms.replay import attempt, replay, start_replay
+from spvmorph.transforms.step import Step
+
+
+class Known(NamedTuple):
+    entry: int
+    cause: Cause
+
+
+class Case(NamedTuple):
+    """A variant that fails, or with no steps the reference itself."""
+
+    binary: bytes
+    steps: Sequence[Step]
+    passes: Passes
+    failure: Failure
+
+
+def fails_alike(oracle: Oracle, binary: bytes, passes: Passes, failure: Failure) -> Failure | None:
+    try:
+        again = oracle.on_variant(binary, passes)
+    except OwnFaultError:
+        return None
+    return again if again and again.is_like(failure) else None
+
+
+def up_to_culprit(oracle: Oracle, case: Case) -> Case:
+    """The case with no passes beyond the one after which it first fails."""
+    if case.passes is None or case.failure.outcome == HANG:
+        return case
+    passes = oracle.target.expand_passes(case.passes)
+
+    @cache
+    def failure_after(count: int) -> Failure | None:
+        return fails_alike(oracle, case.binary, passes[:count], case.failure)
+
+    count = 0 if failure_after(0) else bisect_left(range(len(passes)), True, key=lambda at: bool(failure_after(at)))
+    failure = failure_after(count)
+    return case._replace(passes=passes[:count], failure=failure) if failure else case
+
+
+def culprit_of(oracle: Oracle, case: Case) -> str:
+    """The last pass, if the list is one of single passes."""
+    if not case.passes or oracle.target.expand_passes(case.passes) != tuple(case.passes):
+        return ""
+    return case.passes[-1].partition("=")[0]
+
+
+def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) -> int | Case:
+    """Place a failure that has no symptom, without shrinking it.
+
+    For each bucket that could be behind it, the steps that could bring that bug on are left out. Returns the entry
+    of the bucket whose steps cure it, or else the case as it then is, which has none of the known causes.
+    """
+    reference = oracle.subject.reference
+    for entry, other in known:
+        if other.symptom or other.key[:2] != cause.key[:2] or other.culprit not in ("", cause.culprit):
+            continue
+        if other.marks:
+            is_possible = opcodes_of(parse(case.binary)).issuperset(other.marks)
+            rest = _without_makers(reference, case.steps, other.marks) if is_possible else case.steps
+        else:
+            is_possible = {step.kind for step in case.steps}.issuperset(other.kinds)
+            rest = [step for step in case.steps if not (is_possible and step.kind in other.kinds)]
+        if len(rest) < len(case.steps):
+            thinned = replay(reference, rest, sound=True)
+            if thinned.state.complaint():
+                continue
+            if not (failure := fails_alike(oracle, thinned.binary, case.passes, case.failure)):
+                return entry
+            case = Case(thinned.binary, thinned.steps, case.passes, failure)
+    return case
+
+
+def _without_makers(reference: Reference, steps: Sequence[Step], marks: Sequence[str]) -> list[Step]:
+    """The steps that add no instruction with one of these names."""
+    opcodes = [getattr(op, name.removeprefix("Op"), op.ExtInst) for name in marks]
+    state = start_replay(reference, steps)
+
+    def count() -> int:
+        return sum(len(state.module.by_opcode[opcode]) for opcode in opcodes)
+
+    rest = []
+    for step in steps:
+        before = count()
+        attempt(state, step)
+        if count() <= before:
+            rest.append(step)
+    return rest
+
+
+def up_to_own_fault(oracle: Oracle, steps: Sequence[Step]) -> Sequence[Step]:
+    """A shortest start of the log that the interpreter or the validator refuses."""
+
+    def is_faulty(count: int) -> bool:
+        made = replay(oracle.subject.reference, steps[:count])
+        if made.state.complaint():
+            return True
+        try:
+            oracle.vouch(made.binary)
+        except OwnFaultError:
+            return True
+        return False
+
+    return steps[: bisect_left(range(len(steps)), True, key=is_faulty)]

@@ -1,0 +1,328 @@
+"""The coordinator: it hands out tasks, takes in results, and keeps the folder up to date."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+import uuid
+from contextlib import closing
+from random import Random
+from typing import NamedTuple
+
+from spvmorph.errors import SpvmorphError
+from spvmorph.generate.variant import Recipe
+from spvmorph.hunt.crew import Crew
+from spvmorph.hunt.known import read_known
+from spvmorph.hunt.ledger import Ledger
+from spvmorph.hunt.meter import OTHER
+from spvmorph.hunt.plan import PATIENCE, Plan
+from spvmorph.hunt.pool import LocalPool, Lost, Pool
+from spvmorph.hunt.publish import clear_drafts, publish
+from spvmorph.hunt.roster import Member, Roster
+from spvmorph.hunt.steering import Steering
+from spvmorph.hunt.store import WAITING, Entry, Store
+from spvmorph.hunt.tasks import Batch, Broken, Receipt, Searched, TargetFacts, Triage, Triaged
+from spvmorph.hunt.totals import Totals
+
+_BATCH_SEEDS = 256
+_BATCH_DONORS = 8
+# Seeds are set aside in the store before they are used, so many at a time.
+_RESERVED_SEEDS = 1 << 16
+_PUBLISH_SECONDS = 3.0
+# Beyond all the time-outs that a task may sit through, it is stuck in our own code.
+_STUCK_SECONDS = 300
+
+
+class Summary(NamedTuple):
+    """How a hunt stands."""
+
+    totals: Totals
+    buckets: list[Entry]
+    # Buckets that the file of known signatures hides.
+    hidden: list[Entry]
+    # Confirmed failures that wait to be shrunk, and so to be told apart.
+    waiting: int
+    own_faults: list[Entry]
+    targets: list[str]
+    workers: int
+    # Of this run.
+    seconds: float
+    variants: int
+    # False once only shrinking is left.
+    is_searching: bool
+
+
+class Listener:
+    """Override what you want to hear of."""
+
+    def on_progress(self, summary: Summary) -> None:
+        """Called about twice a second."""
+
+    def on_bucket(self, bucket: Entry) -> None: ...
+
+    def on_notice(self, text: str) -> None: ...
+
+    def should_stop(self) -> bool:
+        return False
+
+
+def hunt(plan: Plan, listener: Listener | None = None) -> Summary:
+    """Run a hunt in `plan.out`, or go on with the one that is there. Raises SpvmorphError.
+
+    Workers are fresh Python processes, so a script must call this under `if __name__ == "__main__"`.
+    """
+    listener = listener or Listener()
+    known = read_known(plan.known) if plan.known else []
+    roster, name = Roster(plan), uuid.uuid4().hex
+    with closing(_open_pool(plan, name)) as pool:
+        crew = Crew(pool, plan, name, listener.on_notice)
+        crew.muster(listener.should_stop)
+        with Store(plan.out, create=True) as store:
+            clear_drafts(plan.out)
+            store.set_note("known", known)
+            return _Campaign(plan, roster, crew, store, listener).run()
+
+
+def _open_pool(plan: Plan, name: str) -> Pool:
+    if plan.scheduler is None:
+        return LocalPool(plan.jobs)
+    from spvmorph.hunt.cluster import DaskPool
+
+    return DaskPool(plan.scheduler, name)
+
+
+class _Campaign:
+    def __init__(self, plan: Plan, roster: Roster, crew: Crew, store: Store, listener: Listener) -> None:
+        self._plan = plan
+        self._roster = roster
+        self._crew = crew
+        self._store = store
+        self._listener = listener
+        self._ledger = Ledger(store, store.note("known"))
+        self._ledger.on_bucket, self._ledger.on_repeat = self._on_bucket, self._on_repeat
+        self._steering = Steering(store.note("steering"))
+        self._totals = Totals(**store.note("totals") or {"seed": secrets.randbelow(1_000_000)})
+        if plan.seed is not None:
+            self._totals.seed = plan.seed
+        self._totals.references = len(roster.members)
+        self._next_number = self._totals.next_number
+        self._dice = Random(f"{self._totals.seed} {self._next_number}")
+        self._started, self._cpu_mark = time.monotonic(), time.process_time()
+        self._seconds_before, self._variants_before = self._totals.seconds, self._totals.variants
+        self._cpu_before = self._totals.cpu_seconds
+        self._search_ends = self._started + (math.inf if plan.seconds is None else plan.seconds)
+        # What is left of `plan.variants`, less what batches under way may use.
+        self._quota = math.inf if plan.variants is None else plan.variants
+        self._batches = 0
+        # The workers' time that shrinking may still take.
+        self._shrink_credit = 0.0
+        self._shares: dict[str, float] | None = None
+        self._has_news = False
+        self._complained_of: set[str] = set()
+
+    def run(self) -> Summary:
+        published = told = 0.0
+        while not self._listener.should_stop():
+            self._assign()
+            now = time.monotonic()
+            if not self._is_searching() and (not self._crew.is_busy() or now > self._search_ends + self._plan.grace):
+                self._ledger.open_unseen()
+                break
+            for settle, result in self._crew.collect(0.25):
+                settle(result)
+            if self._has_news:
+                self._save()
+            # Writing never takes more than a twentieth of the coordinator's time.
+            if now > published:
+                self._publish()
+                published = now + max(_PUBLISH_SECONDS, 20 * (time.monotonic() - now))
+            if now > told:
+                self._listener.on_progress(self._summary())
+                told = now + 0.5
+        self._totals.next_number = self._next_number
+        self._publish()
+        summary = self._summary()
+        is_usable = any(member.usable(self._crew.targets()) for member in self._roster.members)
+        if self._totals.set_aside and not (is_usable or summary.variants or summary.buckets or summary.hidden):
+            first = self._totals.set_aside[0]
+            raise SpvmorphError(f"no reference can be hunted with: {first['reference']}: {first['reason']}")
+        return summary
+
+    def _is_searching(self) -> bool:
+        now, plan = time.monotonic(), self._plan
+        is_spent = plan.cpu_seconds is not None and self._totals.cpu_seconds - self._cpu_before >= plan.cpu_seconds
+        if is_spent or (self._quota <= 0 and not self._batches):
+            self._search_ends = min(self._search_ends, now)
+        return now < self._search_ends
+
+    def _assign(self) -> None:
+        idle, is_searching = self._crew.idle(), self._is_searching()
+        wanting = self._ledger.to_shrink() if idle and (self._shrink_credit > 0 or not is_searching) else []
+        for worker, targets in idle:
+            may_shrink = self._shrink_credit > 0 or not is_searching
+            if may_shrink and (
+                entry := next((each for each in wanting if self._start_triage(worker, each, targets)), None)
+            ):
+                wanting = [each for each in wanting if each.finding.cause.key != entry.finding.cause.key]
+                continue
+            if is_searching and self._quota > 0:
+                self._start_batch(worker, targets)
+        if is_searching and idle and self._crew.is_settled() and not self._crew.is_busy():
+            # No reference is left for any worker.
+            self._search_ends = time.monotonic()
+            self._assign()
+
+    def _start_batch(self, worker: str, targets: list[TargetFacts]) -> None:
+        plan, dice, steer = self._plan, self._dice, self._steering
+        weigh = steer.reference_weight if plan.steer else (lambda name: 1.0)
+        if not (member := self._roster.choose(targets, weigh, dice)):
+            return
+        targets = member.usable(targets)
+        unchecked = frozenset(each.name for each in targets if (each.name, each.version) not in member.checked)
+        if plan.steer and not unchecked:
+            chosen = steer.targets([each.name for each in targets], dice)
+            targets = [each for each in targets if each.name in chosen]
+        steps = plan.steps if plan.steps is not None or not plan.steer else steer.size(dice)
+        recipe = Recipe(only=tuple(plan.only), steps=steps, shares=self._shares)
+        donors = dice.sample(self._roster.donors, min(_BATCH_DONORS, len(self._roster.donors)))
+        seeds, seconds = self._take_seeds(), self._batch_seconds()
+        batch = Batch(
+            member.subject or member.source, targets, unchecked, seeds, seconds, plan.generator, recipe, donors,
+            self._ledger.known(), plan.timeout,
+        )  # fmt: skip
+        self._batches += 1
+        self._crew.start(worker, batch, self._patience(seconds), lambda result: self._end_batch(member, batch, result))
+
+    def _take_seeds(self) -> range:
+        count = int(min(_BATCH_SEEDS, self._quota / self._crew.size() / 2 + 1, self._quota))
+        first = (self._totals.seed << 40) + self._next_number
+        self._quota -= count
+        self._next_number += count
+        if self._next_number > self._totals.next_number:
+            self._totals.next_number = self._next_number + _RESERVED_SEEDS
+            self._save()
+        return range(first, first + count)
+
+    def _batch_seconds(self) -> float:
+        """Short enough to reach every reference, and long enough that many workers do not swamp the coordinator."""
+        workers = self._crew.size()
+        fair = (self._plan.seconds or math.inf) * workers / len(self._roster.members) / 4
+        return min(max(0.1, min(fair, 0.75 + workers / 100)), self._search_ends - time.monotonic())
+
+    def _end_batch(self, member: Member, batch: Batch, answer: Receipt | Lost) -> None:
+        self._batches -= 1
+        result = self._result_of(answer)
+        if isinstance(result, Broken) and member.subject is None:
+            member.unfit = f"spvmorph failed on it: {result.finding.cause.symptom}"
+        if not isinstance(result, Searched):
+            # A lost batch is made up for; one that breaks must not keep a counted hunt going for ever.
+            self._quota += len(batch.seeds) - 1
+            return
+        assert isinstance(answer, Receipt)
+        self._quota += len(batch.seeds) - result.seeds
+        self._shrink_credit += answer.seconds * self._plan.shrink_share / (1 - self._plan.shrink_share)
+        member.subject, member.unfit = member.subject or result.subject, result.unfit
+        member.checked |= {each[:2]: result.checked[each.name] for each in batch.targets if each.name in result.checked}
+        self._totals.variants += result.variants
+        self._totals.add_runs(result.runs)
+        self._steering.record(member.source.name, batch.recipe.steps, result, answer.seconds)
+        for entry_id, times in result.repeats.items():
+            self._ledger.repeat(entry_id, times)
+        for finding, files in result.findings:
+            self._ledger.file(finding, files, self._seconds())
+        for finding, files in result.own_faults:
+            self._ledger.file_own_fault(finding, files, self._seconds())
+        self._has_news |= bool(result.findings)
+        for target in result.errors.keys() - self._complained_of:
+            self._complained_of.add(target)
+            self._listener.on_notice(result.errors[target])
+
+    def _target_for(self, entry: Entry, targets: list[TargetFacts]) -> TargetFacts | None:
+        """The build that showed the finding, or any other if no worker has that one."""
+        wanted = entry.finding.cause.target, entry.finding.version
+        target = next((each for each in targets if each.name == wanted[0]), None)
+        if target and target[:2] != wanted and any(each[:2] == wanted for each in self._crew.targets()):
+            return None
+        return target
+
+    def _start_triage(self, worker: str, entry: Entry, targets: list[TargetFacts]) -> bool:
+        target = self._target_for(entry, targets)
+        # Time is left to write down what was reached.
+        left = self._search_ends + 0.85 * self._plan.grace - time.monotonic()
+        seconds = min(self._first_round_seconds() * 2**entry.finding.rounds, left)
+        if target is None or seconds < min(1, self._plan.grace / 2) or not seconds:
+            return False
+        # A first round may run into debt; later ones are longer, and wait until they are paid for.
+        if entry.finding.rounds and self._shrink_credit < seconds and self._is_searching():
+            return False
+        known = self._ledger.known() if entry.state == WAITING else []
+        self._shrink_credit -= seconds
+        self._ledger.in_hand.add(entry.id)
+
+        def settle(answer: Receipt | Lost) -> None:
+            self._ledger.in_hand.discard(entry.id)
+            self._shrink_credit += seconds - (answer.seconds if isinstance(answer, Receipt) else seconds)
+            if isinstance(result := self._result_of(answer), Triaged):
+                self._ledger.take_in(entry, result)
+            else:
+                self._ledger.give_up(entry)
+            self._has_news = True
+
+        task = Triage(entry.finding, self._store.files(entry), target, known, seconds)
+        self._crew.start(worker, task, self._patience(seconds), settle)
+        return True
+
+    def _first_round_seconds(self) -> float:
+        return min(max(6.0, (self._plan.seconds or 600) / 12), 30.0)
+
+    def _patience(self, seconds: float) -> float:
+        return seconds + 10 * PATIENCE * self._plan.timeout + _STUCK_SECONDS
+
+    def _result_of(self, answer: Receipt | Lost) -> object:
+        if isinstance(answer, Lost):
+            self._listener.on_notice(answer.reason)
+            return None
+        self._totals.add_cpu(answer.cpu_seconds)
+        if isinstance(answer.result, Broken):
+            self._ledger.file_own_fault(answer.result.finding, {}, self._seconds())
+        return answer.result
+
+    def _on_bucket(self, bucket: Entry) -> None:
+        if not self._ledger.is_hidden(bucket):
+            self._steering.credit(bucket.finding)
+            self._listener.on_bucket(bucket)
+
+    def _on_repeat(self, bucket: Entry, times: int) -> None:
+        self._steering.blame(bucket.finding, times)
+
+    def _seconds(self) -> float:
+        return self._seconds_before + time.monotonic() - self._started
+
+    def _save(self) -> None:
+        mark, self._cpu_mark = self._cpu_mark, time.process_time()
+        self._totals.add_cpu({OTHER: self._cpu_mark - mark})
+        self._totals.seconds = self._seconds()
+        self._ledger.flush()
+        self._store.set_note("totals", self._totals.to_json())
+        self._store.set_note("steering", self._steering.to_json())
+        self._store.commit()
+        self._has_news = False
+
+    def _publish(self) -> None:
+        totals, buckets = self._totals, self._ledger.buckets()
+        totals.seconds, totals.set_aside = self._seconds(), self._roster.set_aside()
+        totals.versions |= {each.name: each.version for each in self._crew.targets()}
+        totals.sample(sum(each.count for each in buckets), len(buckets))
+        if self._plan.steer:
+            self._shares = self._steering.shares([each.finding.cause.kinds for each in buckets])
+        self._save()
+        publish(self._store, self._ledger, totals)
+
+    def _summary(self) -> Summary:
+        ledger, seconds = self._ledger, time.monotonic() - self._started
+        return Summary(
+            self._totals, ledger.buckets(), ledger.buckets(hidden=True), len(ledger.waiting()), ledger.own_faults(),
+            list(dict.fromkeys(each.name for each in self._crew.targets())), self._crew.size(), seconds,
+            self._totals.variants - self._variants_before, self._is_searching(),
+        )  # fmt: skip

@@ -1,0 +1,144 @@
+"""What tells one bug from another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from spvmorph.ir.grammar import glsl, op
+from spvmorph.ir.module import Module
+from spvmorph.ir.operands import opcode_name
+
+CRASH, HANG, INVALID, WRONG = "crash", "hang", "invalid", "wrong"
+NO_STEPS = "the reference itself"
+_TOP_FRAMES = 3
+_LONGEST_SYMPTOM = 160
+_GLSL_NAMES = {number: name for name, number in vars(glsl).items() if name[0].isupper() and isinstance(number, int)}
+
+# No reduced case is without these, so they say nothing of its cause.
+_FRAMEWORK = frozenset(f"Op{name}" for name in [
+    "Capability", "Extension", "ExtInstImport", "MemoryModel", "EntryPoint", "ExecutionMode", "Source",
+    "SourceExtension", "Name", "MemberName", "Decorate", "MemberDecorate", "TypeVoid", "TypeBool", "TypeInt",
+    "TypeFloat", "TypeVector", "TypeArray", "TypeRuntimeArray", "TypeStruct", "TypePointer", "TypeFunction",
+    "Constant", "ConstantTrue", "ConstantFalse", "ConstantComposite", "Variable", "Function", "FunctionEnd", "Label",
+    "Branch", "Return", "Load", "Store", "AccessChain",
+])  # fmt: skip
+# These often stay only to hold the culprit in place, or to carry its value to an output.
+_CARRIERS = frozenset(f"Op{name}" for name in [
+    "BranchConditional", "SelectionMerge", "LoopMerge", "Phi", "FunctionCall", "FunctionParameter", "ReturnValue",
+    "CompositeConstruct", "CompositeExtract", "CopyObject", "ConvertSToF", "ConvertUToF", "Bitcast", "Undef",
+    "ConstantNull", "Unreachable", "TypeMatrix",
+])  # fmt: skip
+
+# A message that only says how the process ended.
+_BARE_ENDING = re.compile(
+    r"((killed by |signal )?SIG\w+( \(.*\))?|exit(ed with)? (status|code) -?\d+|lost device)?", re.I
+)
+_PARTICULARS = [
+    (re.compile(pattern), stand_in)
+    for pattern, stand_in in [
+        (r"\x1b\[[0-9;]*m", ""),
+        (r"\s+(%\w+ = Op|Op[A-Z]\w+ %).*", ""),
+        (r"^(error: )?(line \d+: )?", ""),
+        (r"(?<![\w>])(/[^\s/:'\"]+)+/", ""),
+        (r"'?\d+\[%\w+\]'?|%\w+", "ID"),
+        (r"\b0x[0-9a-fA-F]+|\b(?=\w*\d)[0-9a-f]{8,}\b", "N"),
+        (r"\btmp\w{6,}|(?<!\w)_\d+\w*", "NAME"),
+    ]
+]
+# A line of the compiler's own source, or an error's code, is part of the bug. Other numbers belong to the shader.
+_NUMBER = re.compile(
+    r"(\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py):\d+|(?i:error|code|status|bug) #?\d+\b(?!:\d))|-?\b\d+(?:\.\d+)?\b"
+)
+_SIGNATURE = re.compile(r"(?P<kinds>[a-z0-9_+ ]+?)(?:, with (?P<marks>[\w .]+))?(?:, in (?P<culprit>-\S+))?")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A failure that names itself has a `symptom`. Any other is known by what shrinking and reducing leave."""
+
+    target: str
+    outcome: str
+    symptom: str = ""
+    # The optimiser pass after which the failure first shows.
+    culprit: str = ""
+    # The kinds of the steps that are left, less mere declarations.
+    kinds: tuple[str, ...] = ()
+    # The telling opcodes that the steps brought in, and that reducing could not take out.
+    marks: tuple[str, ...] = ()
+    # All the opcodes of a case that was reduced to the end.
+    remains: tuple[str, ...] = ()
+
+    @property
+    def signature(self) -> str:
+        what = self.symptom or " + ".join(self.kinds) or NO_STEPS
+        marks = "" if self.symptom else " ".join(self.marks)
+        return what + f", with {marks}" * bool(marks) + f", in {self.culprit}" * bool(self.culprit)
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        """All that is known before shrinking."""
+        return self.target, self.outcome, self.symptom, self.culprit
+
+    def as_signed(self, signature: str) -> Cause | None:
+        """The cause, on this target, that a signature with no symptom tells of."""
+        if not (parts := _SIGNATURE.fullmatch(signature)):
+            return None
+        kinds = () if parts["kinds"] == NO_STEPS else tuple(parts["kinds"].split(" + "))
+        marks = tuple((parts["marks"] or "").split())
+        return replace(self, symptom="", culprit=parts["culprit"] or "", kinds=kinds, marks=marks, remains=())
+
+
+def same_cause(one: Cause, other: Cause) -> bool:
+    if (one.target, one.outcome) != (other.target, other.outcome):
+        return False
+    if one.outcome == CRASH and one.symptom and one.symptom == other.symptom:
+        return True
+    # Many passes can break one rule of the validator, each through a bug of its own.
+    if one.culprit and other.culprit and one.culprit != other.culprit:
+        return False
+    alike = _likeness(one.remains, other.remains)
+    if one.symptom or other.symptom:
+        # And one bug in a pass can break many rules, or end in many places.
+        return one.symptom == other.symptom or (bool(one.culprit and other.culprit) and alike >= 0.7)
+    marks, other_marks, kinds, other_kinds = map(set, (one.marks, other.marks, one.kinds, other.kinds))
+    if marks and other_marks and (marks <= other_marks or other_marks <= marks):
+        return True
+    if not kinds or not other_kinds:
+        return alike >= 0.7
+    if marks and other_marks:
+        return bool(marks & other_marks and kinds & other_kinds)
+    return kinds == other_kinds or (bool(kinds & other_kinds) and alike >= 0.5)
+
+
+def _likeness(opcodes: Collection[str], others: Collection[str]) -> float:
+    shared = set(opcodes) & set(others)
+    return len(shared) / (len(opcodes) + len(others) - len(shared)) if shared else 0
+
+
+def symptom_of(message: str, frames: Sequence[str] = ()) -> str:
+    """The message less what belongs to one shader, or else the top frames. Empty if neither says anything."""
+    line = message.strip().partition("\n")[0].strip()
+    if rule := re.search(r"VUID-[\w-]+", line):
+        return rule[0]
+    if _BARE_ENDING.fullmatch(line):
+        return " < ".join(list(dict.fromkeys(frames))[:_TOP_FRAMES])[: 2 * _LONGEST_SYMPTOM]
+    line = line[:2000]
+    for pattern, stand_in in _PARTICULARS:
+        line = pattern.sub(stand_in, line)
+    line = _NUMBER.sub(lambda found: found[1] or "N", line)
+    return " ".join("".join(filter(str.isprintable, line)).split())[:_LONGEST_SYMPTOM].strip(" #@")
+
+
+def opcodes_of(module: Module) -> set[str]:
+    """The names of the module's instructions, extended ones too, less those that every module has."""
+    names = {opcode_name(opcode) for opcode, insts in module.by_opcode.items() if insts and opcode != op.ExtInst}
+    for inst in module.by_opcode.get(op.ExtInst, ()):
+        is_glsl = module.extended_set(inst) == "GLSL.std.450"
+        names.add(f"GLSL.{_GLSL_NAMES.get(inst.args[1], inst.args[1])}" if is_glsl else "OpExtInst")
+    return names - _FRAMEWORK
+
+
+def marks_among(opcodes: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(opcodes - _CARRIERS or opcodes))

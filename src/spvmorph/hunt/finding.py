@@ -1,0 +1,76 @@
+"""A finding: all that is known of one failure, and the files that show it. Hunt folders store these."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from spvmorph.hunt.causes import Cause
+
+# The files of a finding. The first five are all that it takes to run it again.
+REFERENCE, FACTS, JOB = "reference.spv", "reference.facts", "job.json"
+VARIANT, LOG = "variant.spv", "variant.transformations"
+LOG_AS_JSON, FIRST_LOG = "variant.transformations_json", "unshrunk.transformations"
+REDUCED, ASSEMBLY, DIFF = "reduced.spv", "reduced.spvasm", "variant.diff"
+AMBER, DIFFERENCE, TRANSLATED = "test.amber", "difference.json", "output.spvasm"
+IMAGES = ("expected.png", "actual.png", "difference.png")
+ALL_FILES = (
+    REFERENCE, FACTS, JOB, VARIANT, LOG, LOG_AS_JSON, FIRST_LOG, REDUCED, ASSEMBLY, DIFF, AMBER, DIFFERENCE,
+    TRANSLATED, *IMAGES,
+)  # fmt: skip
+
+Files = dict[str, bytes]
+
+
+@dataclass
+class Finding:
+    """A new field needs a default, so that stored findings still open."""
+
+    cause: Cause
+    # The reference's name, and the rules that it and its variants meet.
+    reference: str
+    target_env: str
+    validator_options: tuple[str, ...] = ()
+    # What opens the target, and what it then was.
+    spec: str = ""
+    version: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+    passes: tuple[str, ...] | None = None
+    # Plain commands that show the failure without spvmorph.
+    commands: tuple[str, ...] = ()
+    timeout: float = 0.0
+    message: str = ""
+    frames: tuple[str, ...] = ()
+    output: str = ""
+    # Whether the module had to run to fail, and not just be compiled.
+    needs_run: bool = True
+    # Why the interpreter could not confirm a wrong result, or "".
+    doubt: str = ""
+    runs: int = 1
+    failures: int = 1
+    seed: int | None = None
+    steps_found: int = 0
+    steps: int = 0
+    # Of the reduced module if there is one, or else of the variant.
+    instructions: int = 0
+    has_reduction: bool = False
+    # Whether each search has come to its end, and how many turns they have had.
+    shrunk: bool = False
+    reduced: bool = False
+    rounds: int = 0
+
+    @property
+    def flaky(self) -> bool:
+        return self.failures < self.runs
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Finding:
+        return cls(**_arguments(cls, stored | {"cause": Cause(**_arguments(Cause, stored["cause"]))}))
+
+
+def _arguments(cls: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
+    known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in known.items()}

@@ -1,0 +1,42 @@
+"""The file of signatures that are already filed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from spvmorph.errors import InputError
+from spvmorph.files import read_text
+from spvmorph.hunt.causes import Cause, same_cause
+
+_MAX_BYTES = 4 << 20
+
+
+def read_known(path: Path) -> list[str]:
+    text = read_text(path, _MAX_BYTES)
+    if "\0" in text:
+        raise InputError(path, "not UTF-8 text; save it as UTF-8")
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def known_line(cause: Cause, signature: str) -> str:
+    return f"@{cause.target}: {signature}"
+
+
+def is_known(lines: Sequence[str], cause: Cause, signature: str) -> bool:
+    """Each line is a signature, after `@TARGET: ` if it is for one target alone. `*` stands for any text."""
+    for line in lines:
+        target, pattern = line[1:].partition(": ")[::2] if line.startswith("@") else ("*", line)
+        if _matches(cause.target, target):
+            # Two hunts seldom shrink a wrong result to quite the same steps.
+            signed = None if cause.symptom else cause.as_signed(pattern)
+            if _matches(signature, pattern) or (signed and same_cause(cause, signed)):
+                return True
+    return False
+
+
+def _matches(text: str, pattern: str) -> bool:
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))

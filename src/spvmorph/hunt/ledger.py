@@ -1,0 +1,229 @@
+"""The buckets of a hunt: what goes into which, and what is to be shrunk next."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from spvmorph.hunt.blame import Known
+from spvmorph.hunt.causes import HANG, Cause, same_cause
+from spvmorph.hunt.finding import REFERENCE, Files, Finding
+from spvmorph.hunt.known import is_known
+from spvmorph.hunt.store import BUCKET, MERGED, OURS, WAITING, Entry, Store
+from spvmorph.hunt.tasks import Triaged
+
+# Of the variants that fail alike and wait to be told apart, only the shortest few are kept.
+_MOST_WAITING = 6
+# Each round of shrinking may take twice as long as the one before.
+MOST_ROUNDS = 5
+_MOST_OWN_FAULTS = 100
+
+
+class Ledger:
+    """Changes are in the store at once, and last when it commits."""
+
+    def __init__(self, store: Store, known_lines: Sequence[str] = ()) -> None:
+        self.entries = {entry.id: entry for entry in store.entries()}
+        # Told of each bucket when it opens, and of each hit on one after that.
+        self.on_bucket: Callable[[Entry], None] = lambda entry: None
+        self.on_repeat: Callable[[Entry, int], None] = lambda entry, times: None
+        # Failures that were confirmed and let go, because enough of their like were waiting.
+        self.unsorted: int = store.note("unsorted") or 0
+        self.in_hand: set[int] = set()
+        self._store = store
+        self._known_lines = known_lines
+        self._hidden: dict[int, bool] = {}
+        self._recounted: set[int] = set()
+        self._known: list[Known] | None = None
+        # How often shrinking has led to a bucket that there already was.
+        self._fruitless: Counter[tuple[str, ...]] = Counter()
+
+    def having(self, state: str) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.state == state]
+
+    def buckets(self, hidden: bool = False) -> list[Entry]:
+        return sorted(
+            (each for each in self.having(BUCKET) if self.is_hidden(each) == hidden), key=lambda each: each.number
+        )
+
+    def waiting(self) -> list[Entry]:
+        """The failures that are sure, but not yet told apart. A hang is not sure until its second try."""
+        return [entry for entry in self.having(WAITING) if entry.finding.runs > 1]
+
+    def own_faults(self) -> list[Entry]:
+        return self.having(OURS)
+
+    def is_hidden(self, entry: Entry) -> bool:
+        if entry.id not in self._hidden:
+            self._hidden[entry.id] = is_known(self._known_lines, entry.finding.cause, entry.signature)
+        return self._hidden[entry.id]
+
+    def known(self) -> list[Known]:
+        """What workers need only count. A flaky bucket is left out, in the hope of a steady case."""
+        if self._known is None:
+            entries = [each for each in self.entries.values() if each.state in (BUCKET, MERGED)]
+            self._known = [Known(each.id, each.finding.cause) for each in entries if not each.finding.flaky]
+        return self._known
+
+    def root_of(self, entry: Entry) -> Entry:
+        while entry.parent:
+            entry = self.entries[entry.parent]
+        return entry
+
+    def repeat(self, entry_id: int, times: int = 1) -> None:
+        entry = self.root_of(self.entries[entry_id])
+        entry.count += times
+        self._recounted.add(entry.id)
+        self.on_repeat(entry, times)
+
+    def flush(self) -> None:
+        while self._recounted:
+            self._store.save(self.entries[self._recounted.pop()])
+        self._store.set_note("unsorted", self.unsorted)
+
+    def file(self, finding: Finding, files: Files, seconds: float) -> None:
+        cause = finding.cause
+        if not finding.steps and not self._store.first_time(_reference_key(cause, files)):
+            return
+        if cause.symptom and (bucket := self._bucket_of(cause)):
+            self.repeat(bucket.id)
+            if bucket.finding.flaky and not finding.flaky and bucket.id not in self.in_hand:
+                self._update(bucket, finding, files)
+            return
+        entry = self._add(finding, files, seconds)
+        if cause.symptom:
+            self._open(entry)
+            return
+        alike = [each for each in self.having(WAITING) if each.finding.cause.key == cause.key and each.finding.steps]
+        spare = [each for each in alike if each.id not in self.in_hand]
+        if len(alike) > _MOST_WAITING and spare:
+            longest = max(spare, key=lambda each: (each.finding.runs == 1, each.finding.steps))
+            self.unsorted += longest.finding.runs > 1
+            self._remove(longest)
+
+    def file_own_fault(self, finding: Finding, files: Files, seconds: float) -> None:
+        ours = self.having(OURS)
+        if same := next((each for each in ours if each.finding.cause == finding.cause), None):
+            same.count += 1
+            self._recounted.add(same.id)
+        elif len(ours) < _MOST_OWN_FAULTS:
+            entry = self._add(finding, files, seconds)
+            entry.state, entry.number, entry.signature = OURS, len(ours) + 1, finding.cause.symptom
+            self._store.save(entry)
+
+    def to_shrink(self) -> list[Entry]:
+        """Most urgent first. Only one of a sort at a time, since its bucket may explain the rest."""
+        taken = {self.entries[each].finding.cause.key for each in self.in_hand}
+        opened = {each.finding.cause.key for each in self.having(BUCKET)}
+
+        def urgency(entry: Entry) -> tuple[float, int]:
+            finding = entry.finding
+            is_unseen = finding.cause.key not in opened
+            delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else 0
+            return finding.rounds + delay - is_unseen + (finding.cause.outcome == HANG) / 2, finding.steps
+
+        wanting = [
+            entry
+            for entry in self.entries.values()
+            if entry.state == WAITING or (entry.state == BUCKET and not self.is_hidden(entry))
+            if not (entry.finding.reduced or entry.finding.flaky) and entry.finding.rounds < MOST_ROUNDS
+            if entry.finding.cause.key not in taken
+        ]
+        return sorted(wanting, key=urgency)
+
+    def take_in(self, entry: Entry, result: Triaged) -> None:
+        if result.finding is None:
+            if entry.state != WAITING:
+                self.give_up(entry, MOST_ROUNDS)
+                return
+            self._remove(entry)
+            if result.explained_by:
+                self.repeat(result.explained_by)
+            return
+        finding, had_steps = result.finding, entry.finding.steps
+        self._update(entry, finding, result.files)
+        if entry.state == BUCKET:
+            self._merge_if_alike(entry)
+        elif (
+            had_steps
+            and not finding.steps
+            and not self._store.first_time(_reference_key(finding.cause, self._store.files(entry)))
+        ):
+            self._remove(entry)
+        # A reference's own failure has no steps to be known by, so it waits for its reduction.
+        elif (finding.shrunk and (finding.steps or finding.reduced)) or finding.rounds >= MOST_ROUNDS:
+            self._place(entry)
+
+    def give_up(self, entry: Entry, rounds: int = 2) -> None:
+        """Count a task that came to nothing as so many rounds."""
+        entry.finding.rounds += rounds
+        self._store.save(entry)
+        if entry.state == WAITING and entry.finding.rounds >= MOST_ROUNDS:
+            self._remove(entry)
+            self.unsorted += entry.finding.runs > 1
+
+    def open_unseen(self) -> None:
+        """At the end of a hunt, no sure failure stays out of the report for want of time to shrink it."""
+        for entry in sorted(self.waiting(), key=lambda each: (not each.finding.shrunk, each.finding.steps)):
+            cause = entry.finding.cause
+            if not any(each.finding.cause.key == cause.key for each in self.having(BUCKET)):
+                self._open(entry)
+
+    def _bucket_of(self, cause: Cause, among: Iterable[Entry] | None = None) -> Entry | None:
+        for entry in self.entries.values() if among is None else among:
+            if entry.state in (BUCKET, MERGED) and _is_told(entry) and same_cause(cause, entry.finding.cause):
+                return self.root_of(entry)
+        return None
+
+    def _place(self, entry: Entry) -> None:
+        cause = entry.finding.cause
+        if not (bucket := self._bucket_of(cause, self.having(BUCKET))):
+            self._fruitless[cause.key] = 0
+            self._open(entry)
+            return
+        self._fruitless[cause.key] += 1
+        self._remove(entry)
+        self.repeat(bucket.id)
+        # What two cases of one bug share is nearer to its trigger than either.
+        if shared := tuple(mark for mark in bucket.finding.cause.marks if mark in cause.marks):
+            self._update(bucket, replace(bucket.finding, cause=replace(bucket.finding.cause, marks=shared)))
+
+    def _merge_if_alike(self, entry: Entry) -> None:
+        others = [each for each in self.having(BUCKET) if each is not entry and each.id not in self.in_hand]
+        if _is_told(entry) and (other := self._bucket_of(entry.finding.cause, others)):
+            kept, merged = sorted((entry, other), key=lambda each: each.number)
+            kept.count += merged.count
+            merged.state, merged.parent, merged.count = MERGED, kept.id, 0
+            self._update(kept, kept.finding)
+            self._update(merged, merged.finding)
+
+    def _open(self, entry: Entry) -> None:
+        numbered = [each for each in self.entries.values() if each.state in (BUCKET, MERGED)]
+        entry.state, entry.number = BUCKET, len(numbered) + 1
+        entry.signature = entry.finding.cause.signature if _is_told(entry) else "not yet shrunk"
+        self._update(entry, entry.finding)
+        self.on_bucket(entry)
+
+    def _add(self, finding: Finding, files: Files, seconds: float) -> Entry:
+        entry = self._store.add(finding, files, seconds)
+        self.entries[entry.id] = entry
+        return entry
+
+    def _update(self, entry: Entry, finding: Finding, files: Files | None = None) -> None:
+        entry.finding, entry.published, self._known = finding, False, None
+        self._hidden.pop(entry.id, None)
+        self._store.save(entry, files)
+
+    def _remove(self, entry: Entry) -> None:
+        self._store.remove(self.entries.pop(entry.id))
+
+
+def _is_told(entry: Entry) -> bool:
+    """Whether its cause is known well enough to be compared."""
+    return bool(entry.finding.cause.symptom) or entry.finding.shrunk
+
+
+def _reference_key(cause: Cause, files: Files) -> str:
+    return repr((hashlib.sha256(files[REFERENCE]).hexdigest(), *cause.key))

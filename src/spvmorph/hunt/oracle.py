@@ -1,0 +1,228 @@
+"""Whether a target fails on a module, and whether that can be the target's fault."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from spvmorph.errors import SpvmorphError
+from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, symptom_of
+from spvmorph.hunt.meter import COMPILING, Meter
+from spvmorph.hunt.subject import Subject
+from spvmorph.inputs.job import Outputs
+from spvmorph.interpret.compare import Difference, compare, variant_fault
+from spvmorph.interpret.results import (
+    EXACT,
+    FREE,
+    Expected,
+    Leeway,
+    NoResultError,
+    OutOfBudgetError,
+    UndefinedBehaviourError,
+    UnsupportedError,
+)
+from spvmorph.interpret.run import interpret
+from spvmorph.ir.binary import parse
+from spvmorph.targets.target import Outcome, Target
+
+Passes = Sequence[str] | None
+
+# Lavapipe ends loops after 65,535 turns by design, and a device may take long over so much work.
+_MOST_LOOP_TURNS = 30_000
+_MOST_WORK_FOR_A_HANG = 200_000
+# Without the interpreter, floats may differ by this much, relative and absolute.
+_BLIND_TOLERANCE = 0.01
+
+
+class OwnFaultError(Exception):
+    """The variant is invalid, undefined or not its reference's equal, so the target is not to blame."""
+
+
+class TargetError(SpvmorphError):
+    """The target could not be run at all, which says nothing about the module."""
+
+
+class Failure(NamedTuple):
+    outcome: str
+    symptom: str
+    message: str
+    run: Outcome
+    # What a wrong result should have been, and what it was.
+    expected: Expected | None = None
+    actual: Mapping[str, bytes] | None = None
+    # Why the interpreter could not confirm it, or "".
+    doubt: str = ""
+
+    def differences(self) -> list[Difference]:
+        return compare(self.expected, self.actual) if self.expected and self.actual else []
+
+    def is_like(self, other: Failure) -> bool:
+        if (self.outcome, self.symptom, bool(self.doubt)) != (other.outcome, other.symptom, bool(other.doubt)):
+            return False
+        # With no symptom, a crash must at least end with the same signal or status.
+        return self.outcome != CRASH or bool(self.symptom) or self.message == other.message
+
+
+class Oracle:
+    """Judges one target on one reference and on what is made from it."""
+
+    def __init__(self, subject: Subject, target: Target, timeout: float, meter: Meter | None = None) -> None:
+        self.subject = subject
+        self.target = target
+        self.timeout = timeout
+        # If False, modules are only compiled, and need not be well defined.
+        self.runs = not (target.compile_only or subject.job.unrunnable)
+        # What the target said to the last module.
+        self.last = Outcome("ok")
+        self._meter = meter or Meter()
+        self._last_vouched: tuple[bytes, Expected | None] = (subject.source.binary, subject.expected)
+
+    def but(self, runs: bool = True, timeout: float | None = None) -> Oracle:
+        other = Oracle(self.subject, self.target, timeout or self.timeout, self._meter)
+        other.runs = self.runs and runs
+        return other
+
+    def on_variant(self, binary: bytes, passes: Passes) -> Failure | None:
+        """For a module that should give the reference's result. Raises OwnFaultError if it does not."""
+        expected = self.subject.expected or self._blind_expectation
+        outcome = self._run(binary, passes)
+        if not self._is_suspect(outcome, expected):
+            return None
+        if complaint := self.subject.source.validator.complaint(binary):
+            raise OwnFaultError(f"the variant is invalid: {complaint}")
+        # A tool fails before anything runs.
+        if not self.runs or (outcome.status != "ok" and self.target.driver) or outcome.status == INVALID:
+            return self._judge(outcome, None)
+        own = self.vouch(binary)
+        if own is None and outcome.status == "ok":
+            # If the interpreter runs the reference and not its variant, another variant can show the bug.
+            return None if self.subject.expected else self._unconfirmed(outcome, expected)
+        return self._judge(outcome, own)
+
+    def on_module(self, binary: bytes, passes: Passes, budget: int) -> Failure | None:
+        """For a valid module with a result of its own. One that is not well defined never fails."""
+        own = self.result_of(binary, budget) if self.runs else None
+        if self.runs and not own:
+            return None
+        outcome = self._run(binary, passes)
+        return self._judge(outcome, own) if self._is_suspect(outcome, own) else None
+
+    def result_of(self, binary: bytes, budget: int) -> Expected | None:
+        try:
+            return interpret(parse(binary), self.subject.job, budget)
+        except NoResultError:
+            return None
+
+    def vouch(self, binary: bytes) -> Expected | None:
+        """A variant's result, if the interpreter can run it. Raises OwnFaultError if it is not the reference's."""
+        if self.subject.expected is None or binary == self.subject.source.binary:
+            return self.subject.expected
+        if binary != self._last_vouched[0]:
+            own: Expected | None
+            try:
+                own = interpret(parse(binary), self.subject.job)
+            except UndefinedBehaviourError as error:
+                raise OwnFaultError(f"the variant is undefined: {error}") from None
+            except NoResultError:
+                own = None
+            if own and (fault := variant_fault(self.subject.expected, own)):
+                raise OwnFaultError(fault)
+            self._last_vouched = binary, own
+        return self._last_vouched[1]
+
+    def _run(self, binary: bytes, passes: Passes) -> Outcome:
+        job = self.subject.job
+        if not self.runs and not job.unrunnable:
+            job = replace(job, unrunnable="it is only to be compiled")
+        with self._meter.doing(COMPILING):
+            try:
+                outcome = self.target.run(binary, job, self.timeout, passes)
+            except SpvmorphError as error:
+                raise TargetError(str(error)) from None
+            self._meter.add(outcome.cpu_seconds)
+        if os.strerror(errno.ENOSPC) in outcome.message + outcome.log:
+            outcome = Outcome("unsupported", "the disk is full")
+        self.last = outcome
+        return outcome
+
+    def _is_suspect(self, outcome: Outcome, expected: Expected | None) -> bool:
+        if outcome.status != "ok":
+            return outcome.status in (CRASH, HANG, INVALID)
+        if outcome.downstream and outcome.downstream.status in (CRASH, HANG):
+            return True
+        return bool(expected and outcome.outputs and compare(expected, outcome.outputs, 1))
+
+    def _judge(self, outcome: Outcome, own: Expected | None) -> Failure | None:
+        if outcome.status == HANG:
+            is_small = own and own.work <= _MOST_WORK_FOR_A_HANG and own.loop_turns <= _MOST_LOOP_TURNS
+            # A tool hangs before its output is run.
+            is_sure = is_small or not self.runs or self.target.driver
+            return Failure(HANG, "", outcome.message, outcome) if is_sure else None
+        if outcome.status != "ok":
+            return Failure(outcome.status, symptom_of(outcome.message, outcome.frames), outcome.message, outcome)
+        if own is None or own.loop_turns > _MOST_LOOP_TURNS or not self._is_suspect(outcome, own):
+            return None
+        if outcome.translated:
+            return self._judge_translation(outcome, outcome.translated, own)
+        return _wrong(outcome, own, outcome.outputs)
+
+    def _judge_translation(self, outcome: Outcome, translated: bytes, own: Expected) -> Failure | None:
+        """The driver that ran a tool's output may be the one at fault, so the interpreter decides."""
+        try:
+            theirs = interpret(parse(translated), self.subject.job, 50 * own.work + 20_000)
+        except UnsupportedError:
+            return None
+        except OutOfBudgetError:
+            return Failure(WRONG, "", "its output does not end", outcome, own, outcome.outputs)
+        except UndefinedBehaviourError as error:
+            return Failure(WRONG, "", f"its output is undefined: {error}", outcome, own, outcome.outputs)
+        if compare(own, theirs.outputs, 1) and compare(theirs, own.outputs, 1):
+            return _wrong(outcome, own, theirs.outputs)
+        if (fault := variant_fault(own, theirs)) and not compare(own, theirs.outputs, 1):
+            message = fault.replace("the variant", "its output")
+            return Failure(WRONG, "", message, outcome, own, outcome.outputs)
+        return None
+
+    def _unconfirmed(self, outcome: Outcome, expected: Expected | None) -> Failure | None:
+        if not (expected and outcome.outputs):
+            return None
+        failure = _wrong(outcome, expected, outcome.outputs)
+        return failure and failure._replace(doubt=self.subject.doubt)
+
+    @cached_property
+    def _blind_expectation(self) -> Expected | None:
+        """What the target itself makes of the reference, loosely, and less the words that vary between runs."""
+        # A tool's output runs on a driver, and only the interpreter can tell which of the two is wrong.
+        if not self.runs or self.target.driver:
+            return None
+        first, second = (self._run(self.subject.source.binary, None).outputs for _ in range(2))
+        return _loosely(first, second) if first and second else None
+
+
+def _wrong(outcome: Outcome, expected: Expected, actual: Mapping[str, bytes] | None) -> Failure | None:
+    differences = compare(expected, actual, 1) if actual else []
+    return Failure(WRONG, "", str(differences[0]), outcome, expected, actual) if differences else None
+
+
+def _loosely(outputs: Outputs, again: Outputs) -> Expected:
+    leeway = {}
+    for name, data in outputs.items():
+        count = len(data) // 4
+        words = np.frombuffer(data, "<u4", count)
+        exponents = words >> 23 & 0xFF
+        # Zero and all that looks like a normal number are taken for floats, and NaNs are left out.
+        floats = np.flatnonzero(((exponents > 0) | (words << 1 == 0)) & (exponents < 0xFF))
+        codes = np.where(exponents == 0xFF, FREE, EXACT)
+        codes[floats] = 4
+        if data != again[name]:
+            codes[:], floats = FREE, floats[:0]
+        bounds = _BLIND_TOLERANCE * (1 + abs(words[floats].view("<f4").astype(np.float64)))
+        by_byte = np.pad(np.repeat(codes, 4), (0, len(data) % 4), constant_values=FREE).astype(np.uint8)
+        leeway[name] = Leeway(by_byte, {4: (4 * floats, bounds)})
+    return Expected(outputs, leeway, 0, 0, frozenset(), False)

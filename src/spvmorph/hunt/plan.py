@@ -1,0 +1,55 @@
+"""What a hunt is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spvmorph.generate.variant import Recipe, Variant, generate
+from spvmorph.transforms.reference import Reference
+
+# It is sent to other processes, so it must pickle: a module's function, or an object of a module's class.
+Generator = Callable[[Reference, int, Recipe], Variant]
+
+DEFAULT_SECONDS = 90.0
+# A time-out is tried again for so many times as long before it counts as a hang.
+PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    out: Path
+    # Shaders, or folders of `.spv` files. The bundled shaders if empty.
+    references: Sequence[Path] = ()
+    # As `fuzz --donors` takes them. The bundled shaders if None.
+    donors: Sequence[Path] | None = None
+    # As `open_target` takes them. If empty, all that the workers have, less physical GPUs.
+    targets: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # The search ends with the first of these limits. Each counts from this call, not from the folder's start.
+    seconds: float | None = DEFAULT_SECONDS
+    cpu_seconds: float | None = None
+    variants: int | None = None
+    # The most time that shrinking gets after the search has ended.
+    grace: float = 20.0
+    # The most of the workers' time that shrinking gets during the search.
+    shrink_share: float = 0.4
+    # Seconds for one run on a target.
+    timeout: float = 3.0
+    # The folder's own if None, which a new folder draws at random.
+    seed: int | None = None
+    # Local worker processes; one for each core if None.
+    jobs: int | None = None
+    # The address of a Dask scheduler, whose workers then do all the work.
+    scheduler: str | None = None
+    # A file of signatures to hide.
+    known: Path | None = None
+    job: Path | None = None
+    entry_point: str | None = None
+    target_env: str | None = None
+    # As in `Recipe`.
+    only: Sequence[str] = ()
+    steps: int | None = None
+    steer: bool = True
+    generator: Generator = generate

@@ -1,0 +1,153 @@
+"""Writing a hunt's folder from its store: a folder for each bucket, `findings.json` and the report."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from spvmorph import __version__
+from spvmorph.files import blaming, write_whole
+from spvmorph.hunt import finding as names
+from spvmorph.hunt.ledger import Ledger
+from spvmorph.hunt.pages import README, RECORD, SCRIPT, bucket_pages, report_page
+from spvmorph.hunt.store import BUCKET, BUCKETS, FINDINGS, MERGED, OURS, OWN_FAULTS, REPORT, Entry, Store
+from spvmorph.hunt.totals import Totals
+
+VERSION = 1
+_OUR_FILES = {README, RECORD, SCRIPT, *names.ALL_FILES}
+_FOLDERS = {OURS: OWN_FAULTS}
+
+
+def folder_of(entry: Entry) -> str:
+    """Inside the hunt's folder. It never changes."""
+    cause = entry.finding.cause
+    target = re.sub(r"[^A-Za-z0-9]+", "-", cause.target.partition(":")[0]).strip("-")[:40]
+    return f"{_FOLDERS.get(entry.state, BUCKETS)}/{entry.number:03}-{target}-{cause.outcome}"
+
+
+def publish(store: Store, ledger: Ledger, totals: Totals) -> None:
+    """Whenever this is cut short, `findings.json` names only folders that are whole."""
+    for entry in [*ledger.buckets(), *ledger.own_faults()]:
+        if not (entry.published and (store.folder / folder_of(entry) / RECORD).exists()):
+            _write_folder(store, entry)
+    findings = _findings(ledger, totals)
+    page = report_page(findings, store)
+    write_whole({store.folder / FINDINGS: json.dumps(findings, indent=1).encode() + b"\n", store.folder / REPORT: page})
+    for entry in ledger.having(MERGED):
+        if not entry.published:
+            _clear(store.folder / folder_of(entry), set())
+            entry.published = True
+            store.save(entry)
+    store.commit()
+
+
+def republish(folder: Path, known: list[str] | None = None) -> Ledger:
+    """Write all of it afresh. `known`, if given, takes the place of the signatures that the last hunt hid."""
+    with Store(folder) as store:
+        if known is not None:
+            store.set_note("known", known)
+        ledger = Ledger(store, store.note("known") or ())
+        for entry in ledger.entries.values():
+            entry.published &= entry.state not in (BUCKET, OURS)
+        publish(store, ledger, Totals(**store.note("totals") or {}))
+        return ledger
+
+
+def clear_drafts(folder: Path) -> None:
+    """A hunt that was killed while it wrote leaves these."""
+    for pattern in (f".{FINDINGS}.*.part", f".{REPORT}.*.part", f"{BUCKETS}/*/.*.part", f"{OWN_FAULTS}/*/.*.part"):
+        for draft in folder.glob(pattern):
+            with blaming(draft):
+                draft.unlink()
+
+
+def _write_folder(store: Store, entry: Entry) -> None:
+    folder, files = store.folder / folder_of(entry), store.files(entry)
+    files |= bucket_pages(entry, files)
+    with blaming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole({folder / name: data for name, data in files.items() if name in _OUR_FILES})
+        if SCRIPT in files:
+            (folder / SCRIPT).chmod((folder / SCRIPT).stat().st_mode | 0o111)
+    _clear(folder, set(files))
+    entry.published = True
+    store.save(entry)
+
+
+def _clear(folder: Path, kept: set[str]) -> None:
+    """What the user has put there stays."""
+    with blaming(folder):
+        for name in _OUR_FILES - kept:
+            (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _findings(ledger: Ledger, totals: Totals) -> dict[str, Any]:
+    merged: dict[int, list[str]] = {}
+    for entry in ledger.having(MERGED):
+        merged.setdefault(ledger.root_of(entry).id, []).append(entry.signature)
+    return {
+        "version": VERSION,
+        "spvmorph": __version__,
+        "seed": totals.seed,
+        "variants": totals.variants,
+        "seconds": round(totals.seconds, 1),
+        "cpu_seconds": round(totals.cpu_seconds, 2),
+        "cpu_seconds_by_activity": {activity: round(spent, 2) for activity, spent in totals.cpu.items()},
+        "references": totals.references,
+        "targets": [
+            {"name": name, "version": version, "runs": totals.runs.get(name, {})}
+            for name, version in totals.versions.items()
+        ],
+        "buckets": [_bucket(entry) | {"merged": merged.get(entry.id, [])} for entry in ledger.buckets()],
+        "known": [_heading(entry) for entry in ledger.buckets(hidden=True)],
+        "waiting": len(ledger.waiting()),
+        "unsorted": ledger.unsorted,
+        "own_faults": [
+            _heading(entry) | {"message": entry.finding.message, "folder": folder_of(entry)}
+            for entry in ledger.own_faults()
+        ],
+        "set_aside": totals.set_aside,
+        "timeline": totals.timeline,
+    }
+
+
+def _heading(entry: Entry) -> dict[str, Any]:
+    cause = entry.finding.cause
+    return {
+        "number": entry.number,
+        "target": cause.target,
+        "outcome": cause.outcome,
+        "signature": entry.signature,
+        "count": entry.count,
+    }
+
+
+def _bucket(entry: Entry) -> dict[str, Any]:
+    finding, folder = entry.finding, folder_of(entry)
+    return _heading(entry) | {
+        "message": finding.message,
+        "confirmed": not finding.doubt,
+        "flaky": finding.flaky,
+        "folder": folder,
+        "reference": f"{folder}/{names.REFERENCE}",
+        "variant": f"{folder}/{names.VARIANT}",
+        "log": f"{folder}/{names.LOG}",
+        "job": f"{folder}/{names.JOB}",
+        "reduced": f"{folder}/{names.REDUCED}" if finding.has_reduction else None,
+        "script": f"{folder}/{SCRIPT}",
+        "reference_name": finding.reference,
+        "target_version": finding.version,
+        "environment": finding.environment,
+        "passes": finding.passes,
+        "kinds": finding.cause.kinds,
+        "steps_found": finding.steps_found,
+        "steps": finding.steps,
+        "instructions": finding.instructions,
+        "finished": finding.shrunk and finding.reduced,
+        "first_seen_seconds": round(entry.seconds, 1),
+    }

@@ -1,0 +1,112 @@
+"""Running stored buckets again, on the target that showed them or on another."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from spvmorph.errors import InputError, SpvmorphError
+from spvmorph.files import blaming, read_bytes, read_text
+from spvmorph.hunt.finding import FACTS, JOB, REDUCED, REFERENCE, VARIANT, Finding
+from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError
+from spvmorph.hunt.pages import OUTCOMES, RECORD, RECORD_VERSION
+from spvmorph.hunt.plan import PATIENCE
+from spvmorph.hunt.store import FINDINGS
+from spvmorph.hunt.subject import subject_of
+from spvmorph.interpret.run import DEFAULT_BUDGET
+from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.target import Target
+
+FAILS, PASSES, UNKNOWN = "still fails", "passes", "cannot tell"
+_FLAKY_TRIES = 20
+
+
+class Stored(NamedTuple):
+    folder: Path
+    number: int
+    signature: str
+    finding: Finding
+
+
+class Verdict(NamedTuple):
+    bucket: Stored
+    status: str
+    reason: str = ""
+
+
+def stored_buckets(folder: Path) -> list[Stored]:
+    """Of a hunt's folder, or of one bucket's. The store is not opened, so the hunt may be running."""
+    if (folder / RECORD).exists():
+        return [_read_bucket(folder)]
+    if not (folder / FINDINGS).exists():
+        raise InputError(folder, f"not a hunt's folder, nor a bucket's: it has no {FINDINGS} and no {RECORD}")
+    try:
+        places = [folder / bucket["folder"] for bucket in json.loads(read_text(folder / FINDINGS))["buckets"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(folder / FINDINGS, "damaged; `spvmorph report` writes it again") from None
+    return [_read_bucket(place) for place in places]
+
+
+def _read_bucket(folder: Path) -> Stored:
+    try:
+        record = json.loads(read_text(folder / RECORD))
+        if record["version"] > RECORD_VERSION:
+            raise InputError(folder / RECORD, "written by a later spvmorph; upgrade to open it")
+        return Stored(folder, record["number"], record["signature"], Finding.from_json(record["finding"]))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(folder / RECORD, "damaged; `spvmorph report` writes it again") from None
+
+
+def recheck(
+    buckets: list[Stored], spec: str | None = None, environment: Mapping[str, str] | None = None
+) -> Iterator[Verdict]:
+    """With no `spec`, each on its own target. Either way it gets the variables that it was found with."""
+    with ExitStack() as stack:
+        targets: dict[str, Target] = {}
+        for bucket in buckets:
+            finding = bucket.finding
+            wanted = spec or finding.spec, finding.environment | dict(environment or {})
+            try:
+                if repr(wanted) not in targets:
+                    targets[repr(wanted)] = stack.enter_context(open_target(*wanted))
+                yield Verdict(bucket, *_check(bucket, targets[repr(wanted)]))
+            except (SpvmorphError, OwnFaultError) as error:
+                yield Verdict(bucket, UNKNOWN, str(error))
+
+
+def _check(bucket: Stored, target: Target) -> tuple[str, str]:
+    finding = bucket.finding
+    files = {name: read_bytes(bucket.folder / name) for name in (REFERENCE, FACTS, JOB, VARIANT)}
+    with blaming(bucket.folder):
+        subject = subject_of(finding, files)
+    # Whatever the bucket, a slow run is not taken for a hang.
+    oracle = Oracle(subject, target, PATIENCE * finding.timeout).but(runs=finding.needs_run)
+    if finding.needs_run and not oracle.runs:
+        return UNKNOWN, "the module has to run, and this target only compiles"
+    other = ""
+    for name in [VARIANT, *[REDUCED] * finding.has_reduction] * (_FLAKY_TRIES if finding.flaky else 1):
+        binary = read_bytes(bucket.folder / name)
+        if name == VARIANT:
+            failure = oracle.on_variant(binary, finding.passes)
+        elif complaint := subject.source.validator.complaint(binary):
+            raise InputError(bucket.folder / name, complaint)
+        else:
+            failure = oracle.on_module(binary, finding.passes, DEFAULT_BUDGET)
+        # Builds differ in addresses, line numbers and wording, so only the sort of failure has to match.
+        if failure and failure.outcome == finding.cause.outcome:
+            return FAILS, failure.message
+        other = other or _trouble(oracle, failure)
+    return (UNKNOWN, other) if other else (PASSES, "")
+
+
+def _trouble(oracle: Oracle, failure: Failure | None) -> str:
+    """What kept the last run from passing, if anything did."""
+    if failure:
+        return f"it fails in another way, with a {OUTCOMES[failure.outcome]}: {failure.message}"
+    last = oracle.last
+    if last.status == "ok" and oracle.runs and last.outputs is None:
+        return f"nothing ran it: {last.downstream.message}" if last.downstream else "nothing ran it"
+    return "" if last.status == "ok" else f"{last.status}: {last.message}"

@@ -1,0 +1,108 @@
+"""Spending time where new buckets come from.
+
+Each reference, size, pass and target is an arm. Its weight is its rate of new buckets per second over that of all
+arms, drawn towards 1 while there is little to go on, and lowered by how often it only hits buckets that are known.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from spvmorph.hunt.finding import Finding
+from spvmorph.hunt.tasks import Searched
+from spvmorph.transforms.step import all_passes
+
+# The most steps of a variant.
+SIZES = (60, 200, 600, 1500)
+# An arm's own record outweighs the general one once it should have given this many buckets.
+_PRIOR_BUCKETS = 1.0
+# An arm on which one variant in so many hits a known bucket has half its weight.
+_REPEAT_TOLERANCE = 10
+# No arm is given up, and none takes over.
+_LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 4.0
+_ALL = "all"
+
+
+@dataclass
+class Arm:
+    variants: int = 0
+    seconds: float = 0.0
+    found: int = 0
+    repeats: int = 0
+
+
+class Steering:
+    def __init__(self, stored: Mapping[str, Sequence[float]] | None = None) -> None:
+        self._arms: defaultdict[str, Arm] = defaultdict(Arm)
+        for name, (variants, seconds, found, repeats) in (stored or {}).items():
+            self._arms[name] = Arm(int(variants), seconds, int(found), int(repeats))
+
+    def to_json(self) -> dict[str, Sequence[float]]:
+        return {name: (arm.variants, arm.seconds, arm.found, arm.repeats) for name, arm in self._arms.items()}
+
+    def record(self, reference: str, steps: int | None, batch: Searched, seconds: float) -> None:
+        for name in (_ALL, f"reference {reference}", _size_arm(steps or 0)):
+            self._spend(name, batch.variants, seconds)
+            self._arms[name].repeats += batch.repeats.total()
+        for kind, variants in batch.kinds.items():
+            self._spend(f"pass {kind}", variants, seconds * variants / batch.variants)
+        for (target, _), runs in batch.runs.items():
+            self._spend(f"target {target}", runs, 0)
+        for target, spent in batch.target_seconds.items():
+            self._spend(f"target {target}", 0, spent)
+
+    def credit(self, first: Finding) -> None:
+        """For a new bucket. Its kinds are known only after shrinking, so `shares` is given those."""
+        for name in (
+            _ALL,
+            f"reference {first.reference}",
+            _size_arm(first.steps_found),
+            f"target {first.cause.target}",
+        ):
+            self._arms[name].found += 1
+
+    def blame(self, known: Finding, hits: int) -> None:
+        for name in (f"target {known.cause.target}", *(f"pass {kind}" for kind in known.cause.kinds)):
+            self._arms[name].repeats += hits
+
+    def reference_weight(self, name: str) -> float:
+        return self._weight(f"reference {name}")
+
+    def shares(self, kinds_of_buckets: Iterable[Iterable[str]]) -> dict[str, float]:
+        """For `Recipe.shares`: each pass's odds of being in a swarm, times its weight."""
+        for kind, found in Counter(kind for kinds in kinds_of_buckets for kind in kinds).items():
+            self._arms[f"pass {kind}"].found = found
+        weighed = ((one, one.share * self._weight(f"pass {name}")) for name, one in all_passes().items())
+        return {one.name: odds / (odds + 1 - one.share) for one, odds in weighed}
+
+    def size(self, dice: Random) -> int:
+        return dice.choices(SIZES, [self._weight(_size_arm(size)) for size in SIZES])[0]
+
+    def targets(self, names: Sequence[str], dice: Random) -> list[str]:
+        """Some of the targets, so that each gets time by its weight: a slow one does not hold up the quick ones."""
+        arms = {name: self._arms[f"target {name}"] for name in names}
+        if not all(arm.seconds and arm.variants for arm in arms.values()):
+            return list(names)
+        rates = {name: self._weight(f"target {name}") * arm.variants / arm.seconds for name, arm in arms.items()}
+        # A variant is dear to make, so at least the quicker half of the targets run it.
+        middle = sorted(rates.values())[len(rates) // 2]
+        return [name for name, rate in rates.items() if dice.random() * middle <= rate]
+
+    def _spend(self, name: str, variants: int, seconds: float) -> None:
+        arm = self._arms[name]
+        arm.variants += variants
+        arm.seconds += seconds
+
+    def _weight(self, name: str) -> float:
+        arm, total = self._arms[name], self._arms[_ALL]
+        due = total.found * arm.seconds / total.seconds if total.seconds else 0
+        promise = (arm.found + _PRIOR_BUCKETS) / (due + _PRIOR_BUCKETS)
+        staleness = _REPEAT_TOLERANCE * arm.repeats / (arm.variants + _REPEAT_TOLERANCE)
+        return min(_MOST_WEIGHT, max(_LEAST_WEIGHT, promise / (1 + staleness)))
+
+
+def _size_arm(steps: int) -> str:
+    return f"size {next((size for size in SIZES if steps <= size), SIZES[-1])}"

@@ -1,0 +1,123 @@
+"""What the coordinator asks of a worker, and what comes back. A task holds all that it needs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from spvmorph.generate.variant import Recipe
+from spvmorph.hunt.blame import Known
+from spvmorph.hunt.finding import Files, Finding
+from spvmorph.hunt.plan import Generator
+from spvmorph.hunt.subject import Source
+
+
+class TargetSpec(NamedTuple):
+    spec: str
+    environment: tuple[tuple[str, str], ...] = ()
+
+
+class TargetFacts(NamedTuple):
+    """A target as one worker has it."""
+
+    name: str
+    version: str
+    spec: TargetSpec
+
+
+class Survey(NamedTuple):
+    """Which of these targets does the worker have? With none named, which has it at all?"""
+
+    specs: Sequence[TargetSpec]
+    environment: tuple[tuple[str, str], ...]
+
+
+class Surveyed(NamedTuple):
+    targets: Sequence[TargetFacts]
+    # Why each of the others cannot be had, by spec.
+    missing: Mapping[str, str]
+
+
+class Batch(NamedTuple):
+    """Try variants of one reference, for as many of the seeds as the time allows."""
+
+    # Pickled, once an earlier batch has prepared it.
+    subject: Source | bytes
+    targets: Sequence[TargetFacts]
+    # The names of the targets that are yet to be tried on the bare reference.
+    unchecked: frozenset[str]
+    seeds: range
+    seconds: float
+    generator: Generator
+    recipe: Recipe
+    donors: Sequence[Source]
+    known: Sequence[Known]
+    timeout: float
+
+
+@dataclass
+class Searched:
+    # The subject, pickled, if this batch prepared it.
+    subject: bytes | None = None
+    # Why the reference is of no use at all, or "".
+    unfit: str = ""
+    # For each target that was unchecked: why it cannot be hunted with this reference, or "".
+    checked: dict[str, str] = field(default_factory=dict)
+    variants: int = 0
+    # Seeds that were used, even if they gave no variant.
+    seeds: int = 0
+    # By target and status.
+    runs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # What each target that could not be run at all said last.
+    errors: dict[str, str] = field(default_factory=dict)
+    target_seconds: dict[str, float] = field(default_factory=dict)
+    # How many variants held each kind.
+    kinds: Counter[str] = field(default_factory=Counter)
+    # By entry.
+    repeats: Counter[int] = field(default_factory=Counter)
+    findings: list[tuple[Finding, Files]] = field(default_factory=list)
+    own_faults: list[tuple[Finding, Files]] = field(default_factory=list)
+
+
+class Triage(NamedTuple):
+    """Take a finding further: make sure of it, shrink it, reduce it."""
+
+    finding: Finding
+    files: Files
+    target: TargetFacts
+    # The buckets that could explain it; none if it has its own.
+    known: Sequence[Known]
+    seconds: float
+
+
+class Triaged(NamedTuple):
+    # None if it no longer fails, or belongs to `explained_by`.
+    finding: Finding | None = None
+    files: Files | None = None
+    explained_by: int | None = None
+
+
+class Broken(NamedTuple):
+    """The task ended in an exception of ours."""
+
+    finding: Finding
+
+
+Task = Survey | Batch | Triage
+Result = Surveyed | Searched | Triaged | Broken
+
+
+class Order(NamedTuple):
+    # Tells this hunt from others on the same cluster.
+    hunt: str
+    release: str
+    task: Task
+
+
+class Receipt(NamedTuple):
+    result: Result
+    # By activity.
+    cpu_seconds: Mapping[str, float]
+    seconds: float

@@ -1,0 +1,183 @@
+"""Taking a finding further: the passes that it needs, the steps that it needs, the least module that shows it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from spvmorph.hunt import blame
+from spvmorph.hunt.bench import Bench
+from spvmorph.hunt.blame import Case
+from spvmorph.hunt.causes import HANG, Cause, marks_among, opcodes_of
+from spvmorph.hunt.evidence import gather
+from spvmorph.hunt.finding import FIRST_LOG, LOG, REDUCED, VARIANT, Files, Finding
+from spvmorph.hunt.meter import SHRINKING, Meter
+from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, TargetError
+from spvmorph.hunt.plan import PATIENCE
+from spvmorph.hunt.subject import subject_of
+from spvmorph.hunt.tasks import Triage, Triaged
+from spvmorph.inputs.reflection import entry_name
+from spvmorph.interpret.run import DEFAULT_BUDGET
+from spvmorph.ir.binary import parse
+from spvmorph.ir.grammar import op
+from spvmorph.shrink.lists import minimise
+from spvmorph.shrink.log import shrink_log
+from spvmorph.shrink.reduce import reduce_module
+from spvmorph.shrink.runner import Runner
+from spvmorph.transforms.log import log_schema
+from spvmorph.transforms.replay import replay
+
+# Every other kind leans on these, so they tell no bug from another.
+_SUPPORTING_FAMILY = "declare"
+_SUPPORTING_KINDS = frozenset({"split_block"})
+_TRIES = 3
+
+
+def triage(task: Triage, bench: Bench, meter: Meter) -> Triaged:
+    finding = replace(task.finding)
+    with meter.doing(SHRINKING):
+        subject = subject_of(finding, task.files)
+        oracle = Oracle(subject, bench.target(task.target.spec), finding.timeout, meter).but(runs=finding.needs_run)
+        try:
+            if finding.cause.outcome == HANG and finding.runs == 1:
+                return _second_try(finding, task, oracle)
+            return _take_further(finding, task, oracle)
+        except OwnFaultError:
+            return Triaged()
+        except TargetError:
+            return Triaged(replace(task.finding, rounds=task.finding.rounds + 1))
+
+
+def _second_try(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
+    if not (case := _stored_case(finding, task.files, oracle, 1)):
+        return Triaged()
+    if isinstance(entry := blame.explain(oracle, case, finding.cause, task.known), int):
+        return Triaged(explained_by=entry)
+    compiler = oracle.but(runs=False)
+    if blame.fails_alike(compiler, case.binary, case.passes, case.failure):
+        oracle = compiler
+    if not (failure := blame.fails_alike(_patient(oracle), case.binary, case.passes, case.failure)):
+        return Triaged()
+    finding.runs = finding.failures = 2
+    return Triaged(finding, gather(finding, oracle, task.target, case._replace(failure=failure)))
+
+
+def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
+    is_hang = finding.cause.outcome == HANG
+    # Each test that a hang passes costs the whole time-out, so the search uses a short one, and a long one follows.
+    quick = oracle.but(timeout=oracle.timeout / 3) if is_hang else oracle
+    if not (start := _stored_case(finding, task.files, quick, _TRIES)):
+        return Triaged()
+    case, deadline = start, time.monotonic() + task.seconds
+    if not finding.shrunk:
+        explained = blame.explain(quick, case, finding.cause, task.known)
+        if isinstance(explained, int):
+            return Triaged(explained_by=explained)
+        case, finding.shrunk = _shrink(quick, _cut_passes(quick, explained, deadline), deadline)
+        if finding.shrunk:
+            case = _cut_passes(quick, case, deadline)
+        if is_hang and not blame.fails_alike(_patient(oracle), case.binary, case.passes, case.failure):
+            case, finding.shrunk, finding.reduced = start, True, True
+        elif is_hang:
+            deadline += _patient(oracle).timeout
+    reduced = None
+    if finding.shrunk and not finding.reduced:
+        reduced, finding.reduced = _reduce(quick, case, task.files.get(REDUCED, case.binary), deadline)
+        if reduced and is_hang and not _patient(oracle).on_module(reduced.binary, case.passes, DEFAULT_BUDGET):
+            reduced, finding.reduced = None, True
+    finding.rounds += 1
+    finding.cause = _cause_of(finding, oracle, case, reduced)
+    files = gather(finding, oracle, task.target, case, reduced)
+    return Triaged(finding, files | {FIRST_LOG: task.files.get(FIRST_LOG, task.files[LOG])})
+
+
+def _patient(oracle: Oracle) -> Oracle:
+    return oracle.but(timeout=PATIENCE * oracle.timeout)
+
+
+def _stored_case(finding: Finding, files: Files, oracle: Oracle, tries: int) -> Case | None:
+    for _ in range(tries):
+        failure = oracle.on_variant(files[VARIANT], finding.passes)
+        if failure and (failure.outcome, failure.symptom) == finding.cause.key[1:3]:
+            return Case(files[VARIANT], log_schema().from_binary(files[LOG]), finding.passes, failure)
+    return None
+
+
+def _cut_passes(oracle: Oracle, case: Case, deadline: float) -> Case:
+    if not case.passes:
+        return case
+    best = case
+
+    def holds(passes: list[str]) -> bool:
+        nonlocal best
+        if failure := blame.fails_alike(oracle, case.binary, passes, case.failure):
+            best = case._replace(passes=tuple(passes), failure=failure)
+        return failure is not None
+
+    minimise(oracle.target.expand_passes(case.passes), holds, deadline)
+    return best
+
+
+def _shrink(oracle: Oracle, case: Case, deadline: float) -> tuple[Case, bool]:
+    reference = oracle.subject.reference
+    if not case.steps:
+        return case, True
+    if failure := blame.fails_alike(oracle, reference.shader.binary, case.passes, case.failure):
+        return Case(reference.shader.binary, (), case.passes, failure), True
+    failures = {case.binary: case.failure}
+
+    def holds(binary: bytes) -> bool:
+        if binary not in failures and (failure := blame.fails_alike(oracle, binary, case.passes, case.failure)):
+            failures[binary] = failure
+        return binary in failures
+
+    # Another generator's log need not replay to quite the module that it wrote.
+    if not holds(replay(reference, case.steps).binary):
+        return case, True
+    shrunk = shrink_log(reference, case.steps, Runner(holds, deadline=deadline, trusted=True))
+    if not holds(shrunk.binary):
+        return case, shrunk.finished
+    return Case(shrunk.binary, shrunk.steps, case.passes, failures[shrunk.binary]), shrunk.finished
+
+
+def _reduce(oracle: Oracle, case: Case, start: bytes, deadline: float) -> tuple[Case | None, bool]:
+    """A module that must run to fail is kept well defined, and is judged by its own result."""
+    expected = oracle.result_of(start, DEFAULT_BUDGET) if oracle.runs else None
+    if oracle.runs and not expected:
+        return None, True
+    budget = 2 * expected.work + 1000 if expected else 0
+    failures: dict[bytes, Failure] = {}
+
+    def holds(binary: bytes) -> bool:
+        if binary not in failures and _has_entry_point(binary, oracle.subject.job.entry_point):
+            failure = oracle.on_module(binary, case.passes, budget)
+            if failure and failure.is_like(case.failure):
+                failures[binary] = failure
+        return binary in failures
+
+    if not holds(start):
+        return None, True
+    best = reduce_module(start, oracle.subject.source.validator, Runner(holds, deadline=deadline, trusted=True))
+    binary = best.binary if holds(best.binary) else start
+    return Case(binary, (), case.passes, failures[binary]), best.finished
+
+
+def _has_entry_point(binary: bytes, name: str) -> bool:
+    return name in map(entry_name, parse(binary).by_opcode[op.EntryPoint])
+
+
+def _cause_of(finding: Finding, oracle: Oracle, case: Case, reduced: Case | None) -> Cause:
+    if not finding.shrunk:
+        return finding.cause
+    kinds = {step.kind for step in case.steps}
+    telling = {step.kind for step in case.steps if step.family != _SUPPORTING_FAMILY}
+    opcodes = opcodes_of(parse((reduced or case).binary))
+    remains = opcodes if reduced and finding.reduced else set()
+    added = opcodes - opcodes_of(oracle.subject.reference.shader.module) if case.steps else remains
+    return replace(
+        finding.cause,
+        culprit=finding.cause.culprit if finding.cause.outcome != HANG else blame.culprit_of(oracle, case),
+        kinds=tuple(sorted(telling - _SUPPORTING_KINDS or telling or kinds)),
+        marks=marks_among(added),
+        remains=tuple(sorted(remains)),
+    )
