@@ -19,10 +19,12 @@ from spvmorph.generate.donors import lazy_donors
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.builder import Freedom
+from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import APPLIED, replay
 from spvmorph.transforms.step import all_kinds
+from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
 from tests.same_module import canonical
 
 
@@ -59,6 +61,13 @@ def check_subset(reference, variant, rng):
     check_valid(reference, [step for step in variant.steps if rng.random() < keep])
 
 
+def check_meaning(reference, variant):
+    from benchmarks.meaning import meaning_fault
+
+    if meaning_fault(reference, variant.binary):
+        blame(variant.steps, lambda steps: meaning_fault(reference, replay(reference, steps).binary))
+
+
 def check_peer(reference, variant, peer):
     def difference(steps):
         with tempfile.TemporaryDirectory() as folder:
@@ -84,6 +93,8 @@ def arguments():
     parser.add_argument("--steps", type=int)
     parser.add_argument("--replay", action="store_true", help="check that the log replays to the same bytes")
     parser.add_argument("--subsets", action="store_true", help="check that a random subset gives a valid module")
+    parser.add_argument("--meaning", action="store_true", help="check on the interpreter that the result is kept")
+    parser.add_argument("--allow", action="store_true", help="let variants add capabilities and raise the version")
     parser.add_argument("--peer", help="check that this spirv-fuzz replays the log to the same module")
     return parser.parse_args()
 
@@ -99,6 +110,8 @@ def main():
     opened = references(options.shaders)
     paths = list(opened)
     freedom = Freedom(lazy_donors(bundled_shaders()), own_kinds=not options.peer)
+    if options.allow:
+        freedom = freedom._replace(capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
     recipe = Recipe(freedom, options.only, options.steps)
     faults, kinds, seconds, richness, refused = Counter(), Counter(), [], [], set()
     gc.set_threshold(100_000)
@@ -125,6 +138,8 @@ def main():
                 check_replay(reference, variant)
             if options.subsets:
                 check_subset(reference, variant, Random(seed))
+            if options.meaning:
+                check_meaning(reference, variant)
             if options.peer:
                 check_peer(reference, variant, options.peer)
         except Exception as error:

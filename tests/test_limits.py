@@ -22,7 +22,8 @@ def nested_arrays(depth):
 
 def nested_selections(depth):
     opening = [
-        f"OpSelectionMerge %{5000 + level} None | OpBranchConditional %13 %{100 + level} %{5000 + level} | %{100 + level} = OpLabel"
+        f"OpSelectionMerge %{5000 + level} None | OpBranchConditional %13 %{100 + level} %{5000 + level}"
+        f" | %{100 + level} = OpLabel"
         for level in range(depth)
     ]
     closing = [f"OpBranch %{5000 + level} | %{5000 + level} = OpLabel" for level in reversed(range(depth))]

@@ -269,7 +269,9 @@ class Interface:
         elif held.op == op.TypeAccelerationStructureKHR:
             self.acceleration_structures += places
             raise UnrunnableError("it reads an acceleration structure")
-        elif held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage) and first not in self.acceleration_structures:
+        elif (
+            held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage) and first not in self.acceleration_structures
+        ):
             self._add_handles(places, variable, held, decorations)
         else:
             raise UnrunnableError(f"{first} is an {opcode_name(held.op)}")

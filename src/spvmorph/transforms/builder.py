@@ -43,15 +43,12 @@ class Builder(Sampler):
         super().__init__(state, rng)
         self.freedom = freedom
         self.log: list[Step] = []
-        self._next_id = state.module.bound
-
-    def fresh(self) -> int:
-        self._next_id += 1
-        return self._next_id - 1
+        self.fresh = state.fresh_id
 
     def fresh_ids(self, count: int) -> list[int]:
-        self._next_id += count
-        return list(range(self._next_id - count, self._next_id))
+        first = self.state.next_fresh_id
+        self.state.next_fresh_id += count
+        return list(range(first, first + count))
 
     def take(self, step: Step) -> bool:
         """Apply and log the step, if it applies and is neither defective nor hazardous."""
@@ -71,13 +68,13 @@ class Builder(Sampler):
 
     def attempt(self, propose: Proposer) -> bool:
         """Call a proposer once, and say whether it took any step."""
-        steps, first_id = len(self.log), self._next_id
+        steps, first_id = len(self.log), self.state.next_fresh_id
         try:  # noqa: SIM105 - contextlib.suppress would add a tenth to the cost of a step
             propose(self)
         except NoSiteError:
             pass
         if len(self.log) == steps:
-            self._next_id = first_id
+            self.state.next_fresh_id = first_id
         return len(self.log) > steps
 
     def _add(self, kind: Callable[..., Step], *fields: object) -> int:

@@ -24,12 +24,14 @@ class State:
         self.validator = validator
         # The next overflow id. 0 while generating, when a step must bring every id that it needs.
         self.next_overflow_id = 0
+        # The next id that the generator will hand out.
+        self.next_fresh_id = module.bound
         self._answers: dict[tuple[Callable[[State, int], Any], int], Any] = {}
 
     def copy(self) -> State:
         module = self.module.copy()
         twin = State(module, self.facts.copy(module), self.validator)
-        twin.next_overflow_id = self.next_overflow_id
+        twin.next_overflow_id, twin.next_fresh_id = self.next_overflow_id, self.next_fresh_id
         twin._answers = self._answers.copy()
         return twin
 
@@ -43,6 +45,11 @@ class State:
         assert self.replaying
         self.next_overflow_id += 1
         return self.next_overflow_id - 1
+
+    def fresh_id(self) -> int:
+        """A new id, for a step that is being made."""
+        self.next_fresh_id += 1
+        return self.next_fresh_id - 1
 
     def are_fresh(self, ids: Iterable[int]) -> bool:
         """Whether the ids are distinct, within the limit and not in use."""

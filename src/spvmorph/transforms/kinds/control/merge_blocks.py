@@ -10,6 +10,7 @@ from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.effects import CONVERGENT, functions_executing
 from spvmorph.transforms.vocabulary.placement import is_reachable
 
@@ -42,8 +43,10 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
 
     def defect(self, state: State) -> str | None:
         head, tail = self._blocks(state)
+        if loop_continuing_at(tail) is head and head.id not in tail.successor_ids:
+            return "a loop header can be its own continue target only in a loop of one block"
         has_two_roles = merges_naming(tail) and loop_continuing_at(head)
-        return state.complaint_after(self) if has_two_roles or _leaves_own_loop(head, tail) else None
+        return in_doubt(self, state) if has_two_roles or _leaves_own_loop(head, tail) else None
 
     def hazard(self, state: State) -> str | None:
         head, tail = self._blocks(state)
@@ -70,10 +73,7 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        head = gen.instruction(op.Branch).home
-        tail = head.successors[0]
-        if not _leaves_own_loop(head, tail) and not (merges_naming(tail) and loop_continuing_at(head)):
-            gen.take(cls(tail.id))
+        gen.take(cls(gen.instruction(op.Branch).args[0]))
 
 
 def _leaves_own_loop(head: Block, tail: Block) -> bool:

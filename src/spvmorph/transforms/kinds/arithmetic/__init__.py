@@ -1,0 +1,1 @@
+"""Spell integers, booleans and constants as expressions that a compiler must fold."""

@@ -1,0 +1,96 @@
+"""Writing code from inside a step, for the kinds that are our own.
+
+Such a step declares the types and constants that it needs itself, so it rests on no earlier step, and shrinks to one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from spvmorph.ir import types
+from spvmorph.ir.grammar import op
+from spvmorph.ir.nodes import Inst
+from spvmorph.transforms.record import fresh
+from spvmorph.transforms.state import State
+from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary.constants import find_constant
+from spvmorph.transforms.vocabulary.effects import GLSL_SET
+
+
+class EmittingStep(Step):
+    """A proposer passes two empty lists, and `apply` fills them with the ids that it turns out to need.
+
+    They are two so that an instruction keeps its id on a replay where more has to be declared.
+    """
+
+    result_ids: Sequence[int] = fresh(1)
+    declaration_ids: Sequence[int] = fresh(2)
+
+
+def _drawn(state: State, recorded: Sequence[int]) -> Iterator[int]:
+    yield from tuple(recorded)
+    while state.replaying:
+        yield state.overflow_id()
+    assert isinstance(recorded, list)
+    while True:
+        recorded.append(state.fresh_id())
+        yield recorded[-1]
+
+
+class Emitter:
+    """Make one in `apply`. Code goes before `site`; set that again to write elsewhere."""
+
+    def __init__(self, state: State, step: EmittingStep, site: Inst) -> None:
+        self.state = state
+        self.module = state.module
+        self.site = site
+        self.fresh = _drawn(state, step.result_ids).__next__
+        self.fresh_for_declaration = _drawn(state, step.declaration_ids).__next__
+
+    def emit(self, opcode: int, type_id: int, *args: int) -> int:
+        """The new instruction's id; with a `type_id` of 0 it has none."""
+        inst = Inst(opcode, type_id, self.fresh() if type_id else 0, list(args))
+        self.module.insert_before(self.site, inst)
+        return inst.id
+
+    def glsl(self, number: int, type_id: int, *args: int) -> int:
+        imports = self.module.by_opcode[op.ExtInstImport]
+        imported = next((inst.id for inst in imports if inst.args == GLSL_SET), 0)
+        return self.emit(op.ExtInst, type_id, imported or self.declare(op.ExtInstImport, 0, *GLSL_SET), number, *args)
+
+    def declare(self, opcode: int, type_id: int, *args: int) -> int:
+        """A new module-level instruction, even if there is one like it."""
+        return self.module.declare(Inst(opcode, type_id, self.fresh_for_declaration(), list(args))).id
+
+    def type(self, opcode: int, *args: int) -> int:
+        """The first such type, but never an array or struct with decorations. The kind checks that it is allowed."""
+        for inst in self.module.declared.get((opcode, 0, *args), ()):
+            if opcode not in (op.TypeArray, op.TypeStruct, op.TypePointer) or inst.id not in self.module.decorations:
+                return inst.id
+        return self.declare(opcode, 0, *args)
+
+    def vector_type(self, lane: int, count: int) -> int:
+        """For a count of 1, the lane's type itself."""
+        return lane if count == 1 else self.type(op.TypeVector, lane, count)
+
+    def constant(self, opcode: int, type_id: int, *args: int) -> int:
+        """A firm one, with no decorations."""
+        found = find_constant(self.state, opcode, type_id, args)
+        return found if found and found not in self.module.decorations else self.declare(opcode, type_id, *args)
+
+    def numbers(self, type_id: int, lanes: Sequence[int]) -> int:
+        """A scalar or vector constant of booleans or numbers, whose lanes take their bits from `lanes` in a ring."""
+        lane = types.lane_type(self.module, type_id)
+        if lane != type_id:
+            count = types.lane_count(self.module, type_id)
+            parts = [self.numbers(lane, [lanes[at % len(lanes)]]) for at in range(count)]
+            return self.constant(op.ConstantComposite, type_id, *parts)
+        if self.state.defs[lane].op == op.TypeBool:
+            return self.constant(op.ConstantTrue if lanes[0] & 1 else op.ConstantFalse, lane)
+        return self.constant(op.Constant, lane, *types.literal_words(self.module, lane, lanes[0]))
+
+    def boolean(self, value: bool) -> int:
+        return self.numbers(self.type(op.TypeBool), [value])
+
+    def int32(self, value: int, signed: bool = False) -> int:
+        return self.numbers(self.type(op.TypeInt, 32, int(signed)), [value])
