@@ -3,17 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from spvmorph.ir.module import Module
-from spvmorph.transforms.record import REF
+from spvmorph.transforms.record import REF, Record
 from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
 
 # How much likelier it is that a bug needs some step of a kind, by family. Declarations come with what uses them.
 _FAMILY_WEIGHTS = {"declare": 0.1}
 # How far suspicion spreads from the steps known to be needed, and the share that goes on at each hop.
 _HOPS, _ONWARD = 3, 0.5
+_EMBEDDING = ("add_function", "add_spec_constant_op")
+
+
+def is_id(operand: EmbeddedOperand) -> bool:
+    """Of the numbers that SPIRV-Tools gives kinds of operand, this one has never moved."""
+    return operand.operand_type == 1
+
+
+def _embedded_ids(record: Record) -> Iterator[int]:
+    for field in record.fields:
+        if field.repeated and field.element not in (int, bool, tuple):
+            for inner in getattr(record, field.name):
+                if not isinstance(inner, EmbeddedOperand):
+                    yield from _embedded_ids(inner)
+                elif is_id(inner):
+                    yield from inner.words
 
 
 class Ids(NamedTuple):
@@ -30,7 +47,10 @@ class Mentions:
 
     def of(self, step: Step) -> Ids:
         if id(step) not in self._known:
-            self._known[id(step)] = Ids(step, [*dict.fromkeys(step.ids(REF))], step.fresh_ids())
+            used, made = dict.fromkeys(step.ids(REF)), step.fresh_ids()
+            if step.kind in _EMBEDDING:
+                used = dict.fromkeys(sorted({*used, *_embedded_ids(step)}.difference(made)))
+            self._known[id(step)] = Ids(step, [*used], made)
         return self._known[id(step)]
 
 
@@ -56,6 +76,9 @@ class Graph:
                     found.add(parent)
                     pending.append(parent)
         return found
+
+    def named_by_others(self) -> list[int]:
+        return sorted({parent for parents in self._parents for parent in parents})
 
     def neighbours(self, positions: Iterable[int]) -> list[int]:
         """The steps that name an id that one of these names or makes, and the steps that only declare."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
+Built = TypeVar("Built")
 # Tries batches in turn, takes the first that works and gives its position, or None. It may read ahead.
 TakeFirst = Callable[[Iterable[Sequence[Item]]], int | None]
 
@@ -70,6 +71,21 @@ def _batches_while_refused(pending: list[Item], place: _Place, places: list[_Pla
 
 def _after_refusal(stride: int) -> int:
     return max(1, stride // 2)
+
+
+def most_that_fit(items: Sequence[Item], build: Callable[[list[Item]], Built | None]) -> Built | None:
+    """What `build` makes of as many of the items as it will take; None if it takes none.
+
+    For checks that cost no test: one unfit item would otherwise spoil a batch, and the rest would be tested in crumbs.
+    """
+    built, taken, pending = None, list[Item](), [list(items)]
+    while pending:
+        batch = pending.pop()
+        if (larger := build(taken + batch)) is not None:
+            built, taken = larger, taken + batch
+        elif len(batch) > 1:
+            pending += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+    return built
 
 
 def minimise(items: Sequence[Item], holds: Callable[[list[Item]], bool], deadline: float | None = None) -> list[Item]:

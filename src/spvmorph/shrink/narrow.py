@@ -6,11 +6,10 @@ The test is asked only which steps are *needed*. What those steps need in turn, 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from spvmorph.shrink.dependencies import Graph
-from spvmorph.shrink.lists import sweep
 from spvmorph.shrink.replayer import Replayed
 from spvmorph.shrink.search import LogSearch
 from spvmorph.transforms.step import Step
@@ -19,18 +18,19 @@ from spvmorph.transforms.step import Step
 _DOUBT = 0.25
 
 
-def narrow(search: LogSearch) -> list[Step]:
-    """Leave only the needed steps and what lets them apply. Returns the needed steps."""
-    needed = [_last_needed(search)]
+def narrow(search: LogSearch) -> None:
+    """Leave only the needed steps, which are noted in `search.needed`, and what lets them apply."""
+    needed = search.needed
+    needed.append(_last_needed(search))
     kept: list[Step] = []
     while True:
         graph = Graph(search.best.steps, search.mentions)
         position_of = {id(step): position for position, step in enumerate(graph.steps)}
         wanted = [position_of[id(step)] for step in needed if id(step) in position_of]
-        support = _support(search, graph, wanted, [position_of[id(step)] for step in kept if id(step) in position_of])
+        support = search.support(graph, wanted, [position_of[id(step)] for step in kept if id(step) in position_of])
         kept = [graph.steps[position] for position in sorted(support)]
         if len(support) == len(graph.steps) or search.take_first([search.replayer.replay(kept)]) is not None:
-            return needed
+            return
         needed.append(_next_needed(search, graph, wanted, support))
 
 
@@ -52,7 +52,7 @@ def _next_needed(search: LogSearch, graph: Graph, wanted: list[int], support: se
 
     def with_likeliest(_: int, count: int) -> Replayed | None:
         made = search.replayer.replay([steps[at] for at in sorted(support | graph.with_ancestors(others[:count]))])
-        return made if _holds(made, [steps[at] for at in wanted]) else None
+        return made if search.keeps_needed(made) else None
 
     return steps[others[_bisect(search, [weights[at] for at in others], with_likeliest)]]
 
@@ -77,38 +77,3 @@ def _bisect(search: LogSearch, weights: Sequence[float], with_first: Callable[[i
     while (position := search.take_first(probes(tried := [rejected]))) is not None:
         rejected, accepted = tried[position : position + 2]
     return accepted - 1
-
-
-def _support(search: LogSearch, graph: Graph, wanted: list[int], kept: list[int]) -> set[int]:
-    """Few steps among which the wanted ones all apply. It costs no test."""
-    steps = graph.steps
-    targets = [steps[position] for position in wanted]
-    support = graph.with_ancestors(wanted + kept)
-
-    def taken_of(positions: Iterable[int]) -> set[int] | None:
-        search.runner.check_deadline()
-        chosen = sorted(positions)
-        taken = set(map(id, search.replayer.replay([steps[at] for at in chosen]).steps))
-        return {at for at in chosen if id(steps[at]) in taken} if taken.issuperset(map(id, targets)) else None
-
-    if (found := taken_of(support)) is not None:
-        return found
-    # A step can need a type, a constant or a fact that it does not name.
-    last = max(wanted)
-    nearby = graph.with_ancestors([at for at in graph.neighbours(support) if at < last])
-    enough = taken_of(support | nearby) or {*range(last + 1)}
-
-    def take_first(batches: Iterable[Sequence[int]]) -> int | None:
-        nonlocal enough
-        for position, batch in enumerate(batches):
-            if (smaller := taken_of(enough.difference(batch))) is not None:
-                enough = smaller
-                return position
-        return None
-
-    sweep(sorted(enough - support, reverse=True), take_first, lambda position: position in enough)
-    return enough | set(wanted)
-
-
-def _holds(made: Replayed, steps: Iterable[Step]) -> bool:
-    return set(map(id, made.steps)).issuperset(map(id, steps))

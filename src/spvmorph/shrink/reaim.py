@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.shrink.dependencies import is_id
+from spvmorph.shrink.lists import most_that_fit
 from spvmorph.shrink.replayer import Replayed
 from spvmorph.shrink.search import LogSearch
 from spvmorph.transforms.record import REF, SPARE, Record
 from spvmorph.transforms.replay import start_replay
 from spvmorph.transforms.step import Step
+from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
 from spvmorph.transforms.vocabulary.sites import Site
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -30,8 +33,6 @@ class Inheritance:
         self._heirs: dict[int, list[int]] = {}
         self._sites: dict[int, list[Site]] = {}
         self._opcodes: dict[int, int] = {}
-        # The step that each re-aimed step was made from.
-        self._origins: dict[int, tuple[Step, Step]] = {}
         state = start_replay(search.replayer.reference, search.best.steps)
         module = state.module
         for step in search.best.steps:
@@ -45,9 +46,6 @@ class Inheritance:
                     self._heirs[made] = [copies[made]] if made in copies else alike + _earlier_globals(module, inst)
                     self._sites[made], self._opcodes[made] = [*_sites_in(step)], inst.op
 
-    def origin(self, step: Step) -> Step:
-        return self._origins[id(step)][1] if id(step) in self._origins else step
-
     def replay(self, log: Sequence[Step]) -> Replayed:
         """Replay, but re-aim each step that names an id which is no longer made."""
         replayer = self._search.replayer
@@ -58,8 +56,7 @@ class Inheritance:
             lost = [each for each in used if each in self._heirs and each not in state.defs]
             for form in [*islice(self._forms(step, lost, state.module), _FORMS), step] if lost else [step]:
                 if replayer.take(state, form):
-                    taken.append(form)
-                    self._origins[id(form)] = form, self.origin(step)
+                    taken.append(self._search.derive(form, step))
                     break
         return replayer.settled(taken, state, first_overflow_id)
 
@@ -106,7 +103,7 @@ def _surroundings(module: Module, used: Sequence[int]) -> list[Inst]:
 
 
 def _earlier_globals(module: Module, inst: Inst) -> list[int]:
-    peers = module.by_type[inst.type] if inst.type else module.by_opcode[inst.op] if inst.op != op.Label else []
+    peers = module.by_type[inst.type] if inst.type else module.declared.get((inst.op, 0, *inst.args), [])
     alike = (
         other for other in peers if other is not inst and other.block is None and _sort_of(other) == _sort_of(inst)
     )
@@ -131,6 +128,8 @@ def _with_ids(record: AnyRecord, new_ids: Mapping[int, int], new_sites: Mapping[
     def changed(value: Any, role: str) -> Any:
         if isinstance(value, Site):
             return new_sites.get(value, value)
+        if isinstance(value, EmbeddedOperand):
+            return value.replace(words=[new_ids.get(word, word) for word in value.words]) if is_id(value) else value
         if isinstance(value, Record):
             return _with_ids(value, new_ids, new_sites)
         if isinstance(value, int):
@@ -147,16 +146,12 @@ def _with_ids(record: AnyRecord, new_ids: Mapping[int, int], new_sites: Mapping[
     return record.replace(**changes)
 
 
-def shorten_chains(search: LogSearch, needed: Sequence[Step]) -> bool:
-    """Drop steps and keep those that hang on them. `needed` are the steps that are unlikely to go."""
-    inheritance, start = Inheritance(search), search.best
-    spared = set(map(id, needed))
+def shorten_chains(search: LogSearch, steps: Sequence[Step]) -> bool:
+    """Drop what can go of these steps, and keep the steps that hang on them. Says whether any went."""
+    inheritance = Inheritance(search)
 
     def without(batch: Sequence[Step]) -> Replayed | None:
-        dropped = set(map(id, batch))
-        made = inheritance.replay([step for step in search.best.steps if id(inheritance.origin(step)) not in dropped])
-        return made if spared - dropped <= {id(inheritance.origin(step)) for step in made.steps} else None
+        made = inheritance.replay(search.less(batch))
+        return made if search.keeps_needed(made, batch) else None
 
-    others = [step for step in start.steps if id(step) not in spared]
-    search.sweep(others, without, origin=inheritance.origin)
-    return search.best is not start
+    return search.sweep(steps, lambda batch: most_that_fit(batch, without) or search.best, len(steps))

@@ -64,7 +64,13 @@ class Replayer:
         return self.settled(taken, state, first_overflow_id)
 
     def take(self, state: State, step: Step) -> bool:
-        return attempt(state, step, sound=id(step) not in self._excused).taken
+        return attempt(state, step, sound=not self.is_excused(step)).taken
+
+    def is_excused(self, step: Step) -> bool:
+        return id(step) in self._excused
+
+    def excuse(self, step: Step) -> None:
+        self._excused[id(step)] = step
 
     def settled(self, taken: list[Step], state: State, first_overflow_id: int) -> Replayed:
         """Overflow ids hang on the whole log, skipped steps too, so the steps taken may need a replay of their own."""

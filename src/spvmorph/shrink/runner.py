@@ -74,7 +74,8 @@ class Runner:
         self.calls = 0
         self._answers: dict[bytes, bool] = {}
         self._running: dict[bytes, Future[bool]] = {}
-        self._unconfirmed: bytes | None = None
+        self._accepted = b""
+        self._is_confirmed = True
         self._streak = 0
         self._pool = None
         if jobs > 1:
@@ -94,12 +95,17 @@ class Runner:
         if self._deadline is not None and time.monotonic() > self._deadline:
             raise OutOfBudgetError
 
+    def accepts_start(self, binary: bytes) -> bool:
+        if self.trusted:
+            self._answers[_key(binary)] = True
+        return self.accepts(binary)
+
     def accepts(self, binary: bytes) -> bool:
         accepted = self._answer(binary)
-        if accepted:
-            self._unconfirmed, self._streak = binary, 0
-        elif self._streak >= _SUSPICIOUS_STREAK and self._unconfirmed:
-            self.confirm(self._unconfirmed)
+        if accepted and binary != self._accepted:
+            self._accepted, self._streak, self._is_confirmed = binary, 0, False
+        elif self._streak >= _SUSPICIOUS_STREAK and not self._is_confirmed:
+            self.confirm(self._accepted)
         return accepted
 
     def first(self, candidates: Iterable[Candidate | None]) -> tuple[int, Candidate] | None:
@@ -131,7 +137,7 @@ class Runner:
 
         It is asked about a twin with another id bound, so that no cache of results or shaders can answer for it.
         """
-        self._unconfirmed = None
+        self._is_confirmed = True
         twin = _with_other_bound(binary)
         if self.trusted or self._answer(twin):
             return

@@ -81,7 +81,7 @@ def _substitutions(draft: Draft) -> Sites:
 
 
 def _substitute_type(draft: Draft, old: Inst, new: int) -> None:
-    """Put one type in another's place everywhere: a composite's part, a like struct, or another number of the same width."""
+    """Put one type in another's place everywhere: its part, a like struct, or a number of the same width."""
     module = draft.module
     if new not in module.defs:
         return

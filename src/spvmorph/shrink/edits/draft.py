@@ -101,6 +101,9 @@ class Draft:
     def has_site(self, edit: Edit) -> bool:
         return edit.serial in self._by_serial
 
+    def site_of(self, edit: Edit) -> Inst:
+        return self._by_serial[edit.serial]
+
     def edited(self, edits: Iterable[Edit]) -> Draft:
         """A new draft; this one stays as it is."""
         sites = self._by_serial
