@@ -20,7 +20,7 @@ from tests.kinds.storage import (
     UNIFORM,
     with_storage,
 )
-from tests.support import after, assembled, assert_holds, listing, outcome
+from tests.support import after, assembled, assert_holds, listing, module, outcome
 
 LOAD = Site(40, op.Load, 0)
 TO_COPY = ReplaceLoadStoreWithCopyMemory(LOAD, Site(49, op.Store, 0))
@@ -145,3 +145,17 @@ def test_a_copy_splits_into_a_load_and_a_store():
     assert not any("OpCopyMemory" in line for line in listing(state))
     assert outcome(with_storage("OpCopyMemory %21 %101 Volatile"), TO_LOAD_AND_STORE) == HAZARDOUS
     assert outcome(with_storage("OpStore %21 %11"), TO_LOAD_AND_STORE) == INAPPLICABLE
+
+
+@pytest.mark.parametrize(("built_in", "expected"), [("FrontFacing", APPLIED), ("HelperInvocation", HAZARDOUS)])
+def test_a_call_may_change_whether_the_invocation_is_a_helper(built_in, expected):
+    reference = module(
+        "%23 = OpVariable %22 Function | %40 = OpLoad %5 %21 | %49 = OpFunctionCall %3 %50\nOpStore %23 %40 | OpReturn",
+        fragment=True,
+        interface="%21",
+        decorations=f"OpDecorate %21 BuiltIn {built_in}",
+        declarations="""%20 = OpTypePointer Input %5 | %21 = OpVariable %20 Input | %22 = OpTypePointer Function %5
+            %59 = OpTypeFunction %3 %9""",
+        functions=CALLEES,
+    )
+    assert outcome(reference, TO_COPY) == expected

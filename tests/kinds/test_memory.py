@@ -25,7 +25,7 @@ from tests.kinds.storage import (
     UNSET,
     with_storage,
 )
-from tests.support import ENTRY, ONE, TRUE, TWO, ZERO, after, assert_holds, module, outcome
+from tests.support import ENTRY, ONE, TRUE, TWO, ZERO, after, assembled, assert_holds, module, outcome
 
 INVOCATION, UNDEF = 131, 133
 RETURN = Site(ENTRY, op.Return, 0)
@@ -240,3 +240,30 @@ def test_a_write_on_one_path_does_not_define_memory():
     state = after(with_storage(dead="OpStore %22 %11"))
     assert holds_defined(state, state.defs[UNSET], IN_DEAD.get(state.module))
     assert not holds_defined(state, state.defs[UNSET], AT_END.get(state.module))
+
+
+def test_an_index_into_push_constants_must_be_uniform():
+    reference = with_storage(
+        "%40 = OpAccessChain %94 %93 %10",
+        declarations="""%90 = OpTypeArray %6 %12 | %91 = OpTypeStruct %90 | %92 = OpTypePointer PushConstant %91
+            %93 = OpVariable %92 PushConstant | %94 = OpTypePointer PushConstant %90
+            %95 = OpTypePointer PushConstant %6""",
+        decorations="OpDecorate %90 ArrayStride 4 | OpDecorate %91 Block | OpMemberDecorate %91 0 Offset 0",
+    )
+    assert outcome(reference, AccessChain(200, 40, [ONE], AT_END, CLAMP)) == APPLIED
+    assert outcome(reference, AccessChain(200, 40, [START], AT_END, CLAMP)) == HAZARDOUS
+
+
+def test_a_tessellation_shader_keeps_to_its_own_vertices():
+    reference = assembled(
+        """OpCapability Tessellation | OpMemoryModel Logical GLSL450
+        OpEntryPoint TessellationControl %2 "main" %20 %21 | OpExecutionMode %2 OutputVertices 2
+        OpDecorate %20 Location 0 | OpDecorate %21 Location 0
+        %3 = OpTypeVoid | %4 = OpTypeFunction %3 | %5 = OpTypeBool | %6 = OpTypeInt 32 1
+        %11 = OpConstant %6 1 | %12 = OpConstant %6 2 | %7 = OpTypeArray %6 %12
+        %8 = OpTypePointer Input %7 | %9 = OpTypePointer Output %7 | %10 = OpTypePointer Input %6
+        %20 = OpVariable %8 Input | %21 = OpVariable %9 Output
+        %2 = OpFunction %3 None %4 | %15 = OpLabel | OpCopyMemory %21 %20 | OpReturn | OpFunctionEnd"""
+    )
+    assert outcome(reference, AccessChain(200, 20, [ONE], RETURN, CLAMP)) == HAZARDOUS
+    assert outcome(reference, load(21, RETURN)) == HAZARDOUS

@@ -8,7 +8,7 @@ import pytest
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Builder, Freedom
-from spvmorph.transforms.facts.file import DataDescriptor, FactConstantUniform, FactDataSynonym
+from spvmorph.transforms.facts.file import DataDescriptor, FactConstantUniform, FactDataSynonym, FactFunctionIsLivesafe
 from spvmorph.transforms.facts.uniforms import UniformElement
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
@@ -140,3 +140,17 @@ def test_signedness_changes_only_where_it_is_ignored_and_not_for_wgsl():
     assert (twin.op, twin.type, twin.args) == (op.Constant, 7, [2])
     assert_holds(gen.state, "%31 = OpCopyObject %6 %11")
     assert run_pass(reference, "interchange_signedness", wgsl=True).log == []
+
+
+@pytest.mark.parametrize("name", ["mutate_pointer", "replace_copy_object_with_store_load"])
+@pytest.mark.parametrize("livesafe", [False, True])
+def test_a_livesafe_function_does_not_borrow_private_memory(name, livesafe):
+    copies = " | ".join(f"%{result} = OpCopyObject %6 %11" for result in range(40, 50))
+    reference = module(
+        declarations="%20 = OpTypePointer Private %6 | %21 = OpVariable %20 Private %11",
+        functions=f"%30 = OpFunction %3 None %4 | %31 = OpLabel | {copies} | OpReturn | OpFunctionEnd",
+        facts=[FactFunctionIsLivesafe(30)] * livesafe,
+    )
+    gen = run_pass(reference, name)
+    written = [gen.defs[inst.args[0]] for inst in gen.module.blocks[31].insts if inst.op == op.Store]
+    assert any(variable.block is None for variable in written) != livesafe

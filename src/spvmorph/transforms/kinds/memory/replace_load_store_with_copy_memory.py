@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Decoration, StorageClass
+from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionModel, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import ATOMICS, of_class
 from spvmorph.ir.operands import opcode_name
@@ -34,14 +35,21 @@ def _may_change(state: State, inst: Inst, source: Inst) -> bool:
     if inst.op in _BARRIERS:
         return memory.is_shared(state, source)
     if storage_class in memory.READ_ONLY and not memory.is_shared(state, source):
-        # A call may demote the invocation or trace a ray, and some built-ins change with that.
-        return Decoration.BuiltIn in memory.qualifiers(state, source)
+        return _is_changing_built_in(state, root)
     is_local = storage_class == StorageClass.Function and root.op == op.Variable
     if not is_local and glsl_instruction(module, inst) not in GLSL_WRITERS:
         return True
     # Only a pointer among its operands can lead to the source.
     reached = [root_of(module, operand) for operand in inst.used_ids if memory.find_pointer(state, operand)]
     return any(_may_overlap(state, root, other) for other in reached)
+
+
+def _is_changing_built_in(state: State, variable: Inst) -> bool:
+    """A call may demote the invocation, or, in the stages after compute, trace a ray and move to another subgroup."""
+    built_in = types.decorations_of(state.module, variable.id).get(Decoration.BuiltIn)
+    return built_in is not None and (
+        built_in == [BuiltIn.HelperInvocation] or max(rules.stages(state), default=0) > ExecutionModel.GLCompute
+    )
 
 
 def _may_overlap(state: State, first: Inst, second: Inst) -> bool:
