@@ -219,6 +219,12 @@ def test_inline_copies_the_callee_and_hoists_its_variables():
     )
 
 
+def test_inline_leaves_no_line_marker_between_a_merge_and_its_branch():
+    body = CALL + " | OpLine %58 7 0 | OpBranch %30 | %30 = OpLabel | OpReturn"
+    state = after(calling(CHOOSING, body, decorations='%58 = OpString "a.comp"'), InlineFunction(20, []))
+    assert_holds(state, "OpLine %58 7 0 | OpSelectionMerge %70 None | OpBranchConditional %72 %69 %70")
+
+
 def test_inline_takes_overflow_ids_and_keeps_the_results_facts():
     reference = calling("%63 = OpIAdd %6 %61 %11 | OpReturnValue %63", facts=[FactIdIsIrrelevant(20)])
     state = after(reference, InlineFunction(20, []))

@@ -100,17 +100,17 @@ class InlineFunction(
         position = caller.blocks.index(successor)
         for offset, block in enumerate(others):
             module.insert_block(caller, position + offset, block)
-        module.insert_before(call, *[inst for inst in body if inst.op != op.Variable])
-        module.rewrite(onward, leaving.op, leaving.args)
-        if last:
-            module.redirect_phis(successor, home.id, last.id)
         if result:
             strip_decorations(state, call.id)
             module.rewrite(call, op.CopyObject, result)
-            if last is not first:
-                module.move(call, module.blocks[returning], len(module.blocks[returning].insts) - 1)
+            if last and last is not first:
+                module.move(call, last, len(last.insts) - 1)
         else:
             module.remove(call)
+        module.insert_before(call if call.block is home else onward, *[inst for inst in body if inst.op != op.Variable])
+        module.rewrite(onward, leaving.op, leaving.args)
+        if last:
+            module.redirect_phis(successor, home.id, last.id)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

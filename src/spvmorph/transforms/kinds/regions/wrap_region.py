@@ -51,7 +51,8 @@ class WrapRegionInSelection(
     def harm(self, state: State, plan: set[Block]) -> str | None:
         if self.header in state.facts.dead_blocks:
             return None
-        return divergence_hazard(state, [inst for block in sorted(plan, key=repr) for inst in block.insts])
+        blocks = sorted(plan, key=lambda block: block.id)
+        return divergence_hazard(state, [inst for block in blocks for inst in block.insts])
 
     def carry_out(self, state: State, plan: set[Block]) -> None:
         module, branch = state.module, state.module.blocks[self.header].terminator
