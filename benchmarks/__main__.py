@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import spvmorph
 from benchmarks.processes import SPIRV_FUZZ, SPVMORPH, cost_of, cost_of_success
+from spvmorph import api
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import BUNDLED, file_beside
 from spvmorph.transforms.facts.file import facts_schema
@@ -35,13 +35,13 @@ def with_float_facts(paths, folder):
     """Copies of the shaders. Facts about integer uniforms crash the peer, so neither side gets them."""
     folder.mkdir()
     for path in paths:
-        reference = spvmorph.load(path)
+        reference = api.load(path)
         state = reference.start()
         floats = {known.element for known in state.facts.uniforms if state.defs[known.type].op == op.TypeFloat}
         (folder / path.name).write_bytes(reference.shader.binary)
         kept = [fact for fact in reference.facts if fact.element in floats]
         file_beside(folder / path.name, ".facts").write_text(facts_schema().to_json(kept))
-    return [spvmorph.load(folder / path.name) for path in paths]
+    return [api.load(folder / path.name) for path in paths]
 
 
 def judge(reference, output, seconds):
@@ -80,9 +80,9 @@ def through_the_api(references, runs, donors, first_seed):
     for number in range(runs):
         reference = references[number % len(references)]
         start = time.process_time()
-        variant = spvmorph.fuzz(reference, first_seed + number, donors=donors)
+        variant = api.fuzz(reference, first_seed + number, donors=donors)
         middle = time.process_time()
-        spvmorph.replay(reference, variant.steps)
+        api.replay(reference, variant.steps)
         words, kinds = (len(variant.binary) - len(reference.shader.binary)) // 4, {step.kind for step in variant.steps}
         made.append(Run(middle - start, len(variant.steps), words, len(kinds)))
         replayed.append(made[-1]._replace(seconds=time.process_time() - middle))
@@ -104,10 +104,10 @@ def compare(title, references, runs, donors, folder, options):
     print(f"{title:32}  steps/s  words/s  ms/run      valid  steps  words kinds")
     batch, megabytes = one_call_for_all(references, runs, donors, folder, options.seed)
     show("spvmorph fuzz --count", batch, f"{megabytes:.0f} MB")
-    donor_list = [spvmorph.load(line) for line in donors.read_text().splitlines()]
+    donor_list = [api.load(line) for line in donors.read_text().splitlines()]
     made, replayed = through_the_api(references, min(runs, 200), donor_list, options.seed)
-    show("spvmorph.fuzz()", made)
-    show("spvmorph.replay()", replayed)
+    show("api.fuzz()", made)
+    show("api.replay()", replayed)
     calls = runs if options.peer else 20
     show("spirv-fuzz, a call a variant", one_call_each(SPIRV_FUZZ, references, calls, donors, folder, options.seed))
     if options.peer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,3 +59,12 @@ def write_whole(outputs: Mapping[Path, bytes]) -> None:
         for draft in drafts.values():
             if os.path.lexists(draft):
                 draft.unlink()
+
+
+def spare_inputs(unnamed_outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to overwrite an input with an output that the user did not name."""
+    identities = {(stat.st_dev, stat.st_ino) for stat in map(os.stat, filter(os.path.exists, inputs))}
+    for output in filter(os.path.exists, unnamed_outputs):
+        stat = output.stat()
+        if (stat.st_dev, stat.st_ino) in identities:
+            raise InputError(output, "this input would be overwritten; name another output with -o")

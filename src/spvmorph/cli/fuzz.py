@@ -8,18 +8,13 @@ from random import randrange
 
 from spvmorph.cli import options as shared
 from spvmorph.cli.collector import collect_garbage_rarely
-from spvmorph.cli.variants import warn_of_faults, warn_of_ignored_facts, write_variant
-from spvmorph.errors import InputError
-from spvmorph.files import blaming, write_whole
+from spvmorph.cli.variants import warn_of_faults, warn_of_ignored_facts
+from spvmorph.errors import InputError, SpvmorphError
+from spvmorph.files import blaming, spare_inputs, write_whole
 from spvmorph.generate.donors import checked_donors, donor_paths, lazy_donors
-from spvmorph.generate.variant import Recipe, generate
-from spvmorph.ir.grammar.enums import Capability
+from spvmorph.generate.variant import Recipe, freedom_allowing, generate
 from spvmorph.toolchain.shader import bundled_shaders
-from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.log import variant_files
-from spvmorph.transforms.step import all_passes
-
-_VERSIONS = {f"spv1.{minor}": 0x10000 | minor << 8 for minor in range(7)}
+from spvmorph.transforms.log import variant_files, write_variant
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,9 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=shared.natural, metavar="N", help="the first seed; drawn by default")
     parser.add_argument("--count", type=shared.positive, metavar="N", help="make N variants of each IN")
     parser.add_argument("--steps", type=shared.natural, metavar="N", help="the most steps; by default 150 to 2,000")
-    parser.add_argument(
-        "--only", type=_kinds, default=(), metavar="KIND,...", help="these kinds, and the steps that they need first"
-    )
+    shared.add_only(parser)
     parser.add_argument(
         "--donors", type=Path, metavar="FILE|DIR", help="a shader, a list or a folder; the bundled ones by default"
     )
@@ -46,19 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_job(parser)
 
 
-def _kinds(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    for name in names:
-        if name not in all_passes():
-            raise ArgumentTypeError(f"no kind is called {name!r}; `spvmorph kinds` lists them")
-    return names
-
-
 def _allowances(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
-    for name in names:
-        if name not in _VERSIONS and not isinstance(vars(Capability).get(name), int):
-            raise ArgumentTypeError(f"{name!r} is neither a capability of SPIR-V nor one of {', '.join(_VERSIONS)}")
+    try:
+        freedom_allowing(names)
+    except SpvmorphError as error:
+        raise ArgumentTypeError(str(error)) from None
     return names
 
 
@@ -69,9 +55,7 @@ def run(options: Namespace) -> int:
     seed = randrange(1 << 31) if options.seed is None else options.seed
     donor_files = donor_paths(options.donors) if options.donors else []
     donors = checked_donors(donor_files) if options.donors else lazy_donors(bundled_shaders())
-    capabilities = frozenset(getattr(Capability, name) for name in options.allow if name not in _VERSIONS)
-    version = max((_VERSIONS.get(name, 0) for name in options.allow), default=0)
-    recipe = Recipe(Freedom(donors, capabilities=capabilities, version=version), options.only, options.steps)
+    recipe = Recipe(freedom_allowing(options.allow, donors), options.only, options.steps)
     if options.count is not None:
         return _fuzz_many(options, range(seed, seed + options.count), recipe, donor_files)
     reference = shared.reference_of(options.shaders[0], options)
@@ -98,7 +82,7 @@ def _fuzz_many(options: Namespace, seeds: range, recipe: Recipe, donor_files: li
     # Every input is checked before the first output is written.
     references = {name: shared.reference_of(path, options) for name, path in shaders.items()}
     if folder.exists():
-        shared.spare_inputs((output(name, seed) for name in shaders for seed in seeds), options.shaders + donor_files)
+        spare_inputs((output(name, seed) for name in shaders for seed in seeds), options.shaders + donor_files)
     with blaming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     collect_garbage_rarely()

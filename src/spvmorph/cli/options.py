@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable
 from pathlib import Path
 
-from spvmorph.errors import InputError
+from spvmorph.errors import SpvmorphError
+from spvmorph.files import spare_inputs as spare_inputs
+from spvmorph.generate.variant import known_kinds
 from spvmorph.toolchain.validator import ENVIRONMENTS
 from spvmorph.transforms.reference import Reference, open_reference
 
@@ -65,10 +65,27 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def spare_inputs(unnamed_outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse to overwrite an input with an output that the user did not name."""
-    identities = {(stat.st_dev, stat.st_ino) for stat in map(os.stat, filter(os.path.exists, inputs))}
-    for output in filter(os.path.exists, unnamed_outputs):
-        stat = output.stat()
-        if (stat.st_dev, stat.st_ino) in identities:
-            raise InputError(output, "this input would be overwritten; name another output with -o")
+def add_only(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--only", type=_kinds, default=(), metavar="KIND,...", help="these kinds, and the steps that they need first"
+    )
+
+
+def _kinds(text: str) -> tuple[str, ...]:
+    try:
+        return known_kinds(name.strip() for name in text.split(",") if name.strip())
+    except SpvmorphError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def add_variables(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--env", type=_variable, action="append", default=[], metavar="NAME=VALUE", help="set this for the target"
+    )
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, value

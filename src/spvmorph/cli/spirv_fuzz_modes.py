@@ -9,7 +9,7 @@ from pathlib import Path
 from random import getrandbits
 from typing import NamedTuple
 
-from spvmorph.cli.variants import replay_to_file, warn_of_faults, warn_of_ignored_facts, write_variant
+from spvmorph.cli.variants import replay_to_file, warn_of_faults, warn_of_ignored_facts
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, write_whole
 from spvmorph.generate.donors import donor_paths
@@ -19,7 +19,7 @@ from spvmorph.ir.binary import is_binary, version_of
 from spvmorph.toolchain.shader import Shader, read_binary, shader_from_binary
 from spvmorph.toolchain.validator import OPTIONS
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.log import read_log
+from spvmorph.transforms.log import read_log, write_variant
 from spvmorph.transforms.reference import Reference, with_facts_beside
 
 _MODES = ("donors", "replay", "shrink", "force-render-red")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming
 from spvmorph.inputs.job import Job
+from spvmorph.inputs.job_file import shader_job_beside
 from spvmorph.inputs.make import holds_uniform, make_job
 from spvmorph.interpret.facts import automatic_facts
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
@@ -27,14 +27,28 @@ def with_job_facts(reference: Reference, job: Job, expected: Expected | None) ->
     return Reference(reference.shader, list(dict.fromkeys([*kept, *automatic_facts(module, job, expected)])))
 
 
+def settled_job(
+    reference: Reference, job_file: Path | None = None, entry_point: str | None = None
+) -> tuple[Job, Expected | NoResultError]:
+    """The reference's inputs, with its result on them or the reason that there is none.
+
+    The interpreter chooses among made-up inputs whatever the target, so that all targets get the same ones.
+    """
+    shader = reference.shader
+    job_file = job_file or shader_job_beside(shader.path)
+
+    def job_for(attempt: int) -> Job:
+        with blaming(shader.path):
+            return make_job(shader.module, reference.uniform_values, job_file, entry_point, attempt)
+
+    try:
+        return settle(shader.module, job_for)
+    except NoResultError as error:
+        return job_for(0), error
+
+
 def with_facts_of_job_file(reference: Reference, job_file: Path, entry_point: str | None = None) -> Reference:
-    module = reference.shader.module
-    with blaming(reference.shader.path):
-        job_for = partial(make_job, module, reference.uniform_values, job_file, entry_point)
-        try:
-            job, expected = settle(module, job_for)
-        except UndefinedBehaviourError as error:
-            raise InputError(reference.shader.path, f"with the inputs of {job_file}: {error}") from None
-        except NoResultError:
-            return with_job_facts(reference, job_for(0), None)
-    return with_job_facts(reference, job, expected)
+    job, result = settled_job(reference, job_file, entry_point)
+    if isinstance(result, UndefinedBehaviourError):
+        raise InputError(reference.shader.path, f"with the inputs of {job_file}: {result}")
+    return with_job_facts(reference, job, None if isinstance(result, NoResultError) else result)

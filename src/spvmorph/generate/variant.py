@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
+from spvmorph.errors import SpvmorphError
 from spvmorph.generate.schedule import STRATEGIES, passes_for, schedule, swarm
 from spvmorph.ir.binary import serialise
+from spvmorph.ir.grammar.enums import Capability
+from spvmorph.toolchain.shader import Shader
 from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import DEFECTIVE, replay_validated
@@ -19,6 +22,7 @@ _SHORTEST, _LONGEST = 150, 2000
 _IDLE_PASSES = 60
 # A pass stops when so many attempts in a row have found nothing to do.
 _IDLE_ATTEMPTS = 5
+_VERSIONS = {f"spv1.{minor}": 0x10000 | minor << 8 for minor in range(7)}
 
 
 class Recipe(NamedTuple):
@@ -41,6 +45,27 @@ class Variant(NamedTuple):
     steps: list[Step]
     # Steps that the validator showed to be our own mistakes, and that were left out.
     faults: Sequence[str] = ()
+
+
+def known_kinds(names: Iterable[str]) -> tuple[str, ...]:
+    kinds = tuple(names)
+    for name in kinds:
+        if name not in all_passes():
+            raise SpvmorphError(f"no kind is called {name!r}; `spvmorph kinds` lists them")
+    return kinds
+
+
+def freedom_allowing(names: Iterable[str], donors: Sequence[Callable[[], Shader]] = ()) -> Freedom:
+    """Each name is a capability, such as Int64, or a version, such as spv1.5."""
+    capabilities, version = set(), 0
+    for name in names:
+        if name in _VERSIONS:
+            version = max(version, _VERSIONS[name])
+        elif isinstance(capability := vars(Capability).get(name), int) and not name.startswith("_"):
+            capabilities.add(capability)
+        else:
+            raise SpvmorphError(f"{name!r} is neither a capability of SPIR-V nor one of {', '.join(_VERSIONS)}")
+    return Freedom(donors, capabilities=frozenset(capabilities), version=version)
 
 
 def generate(reference: Reference, seed: int, recipe: Recipe) -> Variant:

@@ -76,6 +76,8 @@ def validator_for(binary: bytes, environment: str | None = None, options: tuple[
 
     A module cannot say that it needs the scalar block layout, a device feature, so that is tried second.
     """
+    if environment and environment not in ENVIRONMENTS:
+        raise MalformedError(f"the environment {environment!r} is not one of {', '.join(ENVIRONMENTS)}")
     strict = Validator(environment or implied_environment(binary), options)
     if not _takes(strict.environment, binary):
         raise MalformedError(

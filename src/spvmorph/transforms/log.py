@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from spvmorph.errors import MalformedError
-from spvmorph.files import blaming, read_bytes
+from spvmorph.errors import InputError, MalformedError
+from spvmorph.files import blaming, read_bytes, spare_inputs, write_whole
 from spvmorph.transforms.step import Step, all_kinds
 from spvmorph.transforms.wire import Alternative, Schema
 
@@ -39,3 +39,11 @@ def variant_files(output: Path, binary: bytes, steps: Sequence[Step], with_json:
     if with_json:
         files[output.with_suffix(".transformations_json")] = log_schema().to_json(steps).encode()
     return files
+
+
+def write_variant(output: Path, binary: bytes, steps: Sequence[Step], inputs: Iterable[Path] = ()) -> None:
+    files = variant_files(output, binary, steps)
+    if len(files) < 3:
+        raise InputError(output, "that is the name of the log which goes beside the module; end it in .spv")
+    spare_inputs([path for path in files if path != output], inputs)
+    write_whole(files)

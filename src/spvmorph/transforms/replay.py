@@ -84,6 +84,15 @@ def replay_validated(reference: Reference, log: Sequence[Step], sound: bool = Fa
     return result
 
 
+def noteworthy_steps(log: Sequence[Step], result: Replay) -> list[str]:
+    """A line for each hazardous or defective step."""
+    return [
+        f"step {number}, {step.kind}: {verdict.remark}"
+        for number, (step, verdict) in enumerate(zip(log, result.verdicts, strict=True), 1)
+        if verdict.outcome in (HAZARDOUS, DEFECTIVE)
+    ]
+
+
 def _replay(state: State, log: Sequence[Step], sound: bool, barred: dict[int, Verdict]) -> Replay:
     verdicts = [barred.get(position) or attempt(state, step, sound) for position, step in enumerate(log)]
     return Replay(state, [step for step, verdict in zip(log, verdicts, strict=True) if verdict.taken], verdicts)
