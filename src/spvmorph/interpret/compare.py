@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spvmorph.interpret.results import EXACT, FREE, UNSET, Expected, Leeway
+from spvmorph.interpret.results import ASTRAY, BOUNDED, EXACT, FREE, UNSET, Expected, Leeway
 
 
 class Difference(NamedTuple):
-    """One number that is wrong. `expected` and `actual` are floats where the word holds one, and its bits otherwise."""
+    """One word that is wrong. `expected` and `actual` are the numbers that have a bound, or else the word's bits."""
 
     block: str
     # Counted in 32-bit words from the start of the block.
@@ -49,21 +49,34 @@ def variant_fault(reference: Expected, variant: Expected) -> str | None:
     return f"the variant differs in {differences[0]}" if differences else None
 
 
-def floats_at(data: NDArray[np.uint8], starts: NDArray[np.intp], size: int) -> NDArray[np.float64]:
+def confirmed(reference: Expected, variant: Expected, outputs: Mapping[str, bytes]) -> list[Difference]:
+    """The words of a device's outputs for a variant that neither the reference nor the variant allows.
+
+    Code that a variant adds may branch on inexact values to no effect. Where it does, the reference alone decides.
+    """
+    wrong = {difference[:2] for difference in compare(variant, outputs)}
+    return [
+        difference
+        for difference in compare(reference, outputs)
+        if difference[:2] in wrong or variant.leeway[difference.block].codes[4 * difference.word] == ASTRAY
+    ]
+
+
+def numbers_at(data: NDArray[np.uint8], starts: NDArray[np.intp], kind: str) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):
-        return data[starts[:, None] + np.arange(size)].view(f"<f{size}").ravel().astype(np.float64)
+        return data[starts[:, None] + np.arange(np.dtype(kind).itemsize)].view(kind).ravel().astype(np.float64)
 
 
 def _differences(name: str, expected: bytes, actual: bytes, leeway: Leeway) -> Iterator[Difference]:
     wanted, got = np.frombuffer(expected, np.uint8), np.frombuffer(actual, np.uint8)
-    wrong_floats: dict[int, Difference] = {}
-    for size, (starts, bounds) in leeway.floats.items():
-        ours, theirs = floats_at(wanted, starts, size), floats_at(got, starts, size)
+    too_far: dict[int, Difference] = {}
+    for kind, (starts, bounds) in leeway.bounds.items():
+        ours, theirs = numbers_at(wanted, starts, kind), numbers_at(got, starts, kind)
         with np.errstate(all="ignore"):
-            wrong = ~(abs(ours - theirs) <= bounds)
+            wrong = ~(abs(ours - theirs) <= bounds) & (leeway.codes[starts] == BOUNDED)
         for start, *numbers in zip(*(each[wrong].tolist() for each in (starts, ours, theirs, bounds)), strict=True):
-            wrong_floats[start // 4] = Difference(name, start // 4, *numbers)
-    wrong_words = np.flatnonzero((wanted != got) & (leeway.codes == EXACT)) // 4
-    for word in sorted({*wrong_words.tolist(), *wrong_floats}):
+            too_far[start // 4] = Difference(name, start // 4, *numbers)
+    unequal = np.flatnonzero((wanted != got) & (leeway.codes == EXACT)) // 4
+    for word in sorted({*unequal.tolist(), *too_far}):
         bits = [int.from_bytes(data[4 * word : 4 * word + 4], "little") for data in (expected, actual)]
-        yield wrong_floats.get(word) or Difference(name, word, *bits)
+        yield too_far.get(word) or Difference(name, word, *bits)

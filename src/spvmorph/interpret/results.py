@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 from spvmorph.errors import SpvmorphError
 from spvmorph.inputs.job import Outputs
 
-# What a byte of output is part of. A float's code is its size: 2, 4 or 8.
+# What may become of a byte of output.
 EXACT = 0
-# It hangs on something that devices may do differently, with no useful bound.
-FREE = 16
+# It is part of a number that has a bound.
+BOUNDED = 1
+# It is computed from something that devices may do differently, with no useful bound.
+FREE = 2
+# A branch before it hung on such a thing.
+ASTRAY = 3
 # The shader gives it no value, as with an output that is never written.
-UNSET = 32
+UNSET = 4
 
 
 class NoResultError(SpvmorphError):
@@ -37,10 +41,10 @@ class OutOfBudgetError(NoResultError):
 class Leeway(NamedTuple):
     """How far one block of outputs may differ."""
 
-    # EXACT, FREE, UNSET or a float's size, for each byte.
+    # One of the codes above for each byte.
     codes: NDArray[np.uint8]
-    # By size: where each float starts, and its greatest absolute error. With an error of 0, only a zero's sign is free.
-    floats: dict[int, tuple[NDArray[np.intp], NDArray[np.float64]]]
+    # By NumPy type: where each bounded number starts, and its greatest error. At 0, only a zero's sign may differ.
+    bounds: dict[str, tuple[NDArray[np.intp], NDArray[np.float64]]]
 
 
 class Expected(NamedTuple):
@@ -68,6 +72,6 @@ class Expected(NamedTuple):
     def is_exact(self) -> bool:
         """Whether every device must give these very outputs, up to the signs of zeros."""
         return not any(
-            (block.codes >= FREE).any() or any(errors.any() for _, errors in block.floats.values())
+            (block.codes >= FREE).any() or any(errors.any() for _, errors in block.bounds.values())
             for block in self.leeway.values()
         )

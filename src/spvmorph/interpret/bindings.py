@@ -1,0 +1,188 @@
+"""Module-level variables: what each points at when a batch begins."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spvmorph.inputs.job import Buffer, Place
+from spvmorph.inputs.layout import Layouts, UnrunnableError
+from spvmorph.inputs.reflection import Leaf, leaves_of
+from spvmorph.interpret.instructions.access import initial_value
+from spvmorph.interpret.instructions.decode import refuse_unsupported_operands
+from spvmorph.interpret.invocations import SUBGROUP_BUILT_INS
+from spvmorph.interpret.layouts import HANDLE, Layout
+from spvmorph.interpret.machine import Machine
+from spvmorph.interpret.memory import Memory, Storage
+from spvmorph.interpret.numbers.floats import admitted
+from spvmorph.interpret.pointers import Pointer, Variable
+from spvmorph.interpret.results import UnsupportedError
+from spvmorph.interpret.textures import Texture
+from spvmorph.interpret.values import Scalar, scalars_of, widened
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, MemorySemantics, StorageClass
+from spvmorph.ir.nodes import Inst
+from spvmorph.ir.types import decorations_of
+
+# Of an input's largest value over the triangle.
+_INTERPOLATION_ERROR = 2**-20
+_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
+
+
+def load_job(machine: Machine) -> None:
+    """Set up the memory that lasts through all batches."""
+    job, lanes = machine.job, machine.lanes
+    bindings: dict[tuple[int, int], list[Buffer]] = {}
+    for buffer in sorted(job.buffers, key=lambda buffer: buffer.place):
+        bindings.setdefault(buffer.place[:2], []).append(buffer)
+    for binding, buffers in bindings.items():
+        writable = any(buffer.writable for buffer in buffers)
+        log = machine.access_log(f"the buffer at {Place(*binding)}") if writable else None
+        machine.buffers[binding] = storage = Storage(lanes, [buffer.data for buffer in buffers], log)
+        machine.shared += [(MemorySemantics.UniformMemory, storage)] * writable
+    if job.pointees:
+        log = machine.access_log("a buffer reached by address")
+        machine.pointees = Storage(lanes, [pointee.data for pointee in job.pointees], log)
+        machine.shared.append((MemorySemantics.UniformMemory, machine.pointees))
+    for image in job.images:
+        machine.textures.append(texture := Texture(image))
+        if image.writable:
+            log = machine.access_log(f"the image at {image.place}")
+            texture.storage = Storage(lanes, [texture.texels.tobytes()], log)
+            machine.shared.append((MemorySemantics.ImageMemory, texture.storage))
+
+
+def bind_variables(machine: Machine) -> None:
+    machine.shared = [each for each in machine.shared if each[0] != MemorySemantics.WorkgroupMemory]
+    for inst in machine.module.by_opcode[op.Variable]:
+        if inst.block is None and (inst.args[0] == StorageClass.Output or _is_needed(machine, inst)):
+            try:
+                refuse_unsupported_operands(machine, inst)
+                machine.values[inst.id] = _bind(machine, inst)
+            except (UnsupportedError, UnrunnableError) as error:
+                machine.unsupported[inst.id] = str(error)
+
+
+def _is_needed(machine: Machine, variable: Inst) -> bool:
+    return any(user.block or user.op == op.Variable for user in machine.module.users.get(variable.id, ()))
+
+
+def _bind(machine: Machine, inst: Inst) -> Pointer:
+    layout = machine.pointee(inst.type)
+    match inst.args[0]:
+        case StorageClass.Private | StorageClass.Output:
+            cells = list(scalars_of(initial_value(machine, inst)))
+        case StorageClass.Input:
+            cells = _input_cells(machine, inst, layout)
+        case StorageClass.UniformConstant:
+            cells = _handles(machine, inst, layout)
+        case StorageClass.Workgroup:
+            return Pointer(_workgroup_memory(machine, inst, layout), 0, layout)
+        case StorageClass.PushConstant:
+            return _fitted(Storage(machine.lanes, [machine.job.push_constants]), machine.buffer_layouts.of(layout))
+        case StorageClass.Uniform | StorageClass.StorageBuffer:
+            return _buffer(machine, inst, layout)
+        case other:
+            raise UnsupportedError(f"storage class {other} is not supported")
+    return Pointer(Variable(cells, machine.lanes.run), 0, layout)
+
+
+def _binding_of(machine: Machine, variable: Inst) -> tuple[int, int]:
+    decorations = decorations_of(machine.module, variable.id)
+    return decorations.get(Decoration.DescriptorSet, [0])[0], decorations.get(Decoration.Binding, [-1])[0]
+
+
+def _buffer(machine: Machine, variable: Inst, layout: Layout) -> Pointer:
+    binding = _binding_of(machine, variable)
+    if binding not in machine.buffers:
+        raise UnsupportedError(f"the job has no buffer at {Place(*binding)}")
+    storage = machine.buffers[binding]
+    storage.aliases.add(variable.id)
+    if len(storage.aliases) > 1 and storage.log and _has_several_widths(machine):
+        raise UnsupportedError(f"aliases of {Place(*binding)} that may hold numbers of different widths")
+    if layout.inst.op not in _ARRAYS:
+        return _fitted(storage, machine.buffer_layouts.of(layout))
+    block = _fitted(storage, machine.buffer_layouts.of(layout.parts[0])).layout
+    return Pointer(storage, 0, Layout(layout.inst, None, [block], count=len(storage.lengths), stride=storage.segment))
+
+
+def _has_several_widths(machine: Machine) -> bool:
+    numbers = machine.module.by_opcode[op.TypeInt] + machine.module.by_opcode[op.TypeFloat]
+    return len({number.args[0] for number in numbers}) > 1
+
+
+def _fitted(storage: Storage, block: Layout) -> Pointer:
+    if block.extent > storage.lengths.min():
+        raise UnsupportedError(f"the job gives {storage.lengths.min()} bytes for a block of {block.extent}")
+    return Pointer(storage, 0, block)
+
+
+def _handles(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
+    binding, job, wanted = _binding_of(machine, variable), machine.job, layout.size
+    while layout.inst.op in _ARRAYS:
+        layout = layout.parts[0]
+    lists = {op.TypeImage: [job.images], op.TypeSampler: [job.samplers]}.get(layout.inst.op, [job.images, job.samplers])
+    found = [sorted((x.place, at) for at, x in enumerate(each) if x.place[:2] == binding) for each in lists]
+    # A texel buffer may be declared with a sampler that it has no use for.
+    cells = [HANDLE(each[at][1] if at < len(each) else 0) for at in range(len(found[0])) for each in found]
+    if len(cells) < max(wanted, 1):
+        raise UnsupportedError(f"the job has too few images or samplers at {Place(*binding)}")
+    return cells
+
+
+def _workgroup_memory(machine: Machine, variable: Inst, layout: Layout) -> Memory:
+    capabilities = [inst.args[0] for inst in machine.module.by_opcode[op.Capability]]
+    if Capability.WorkgroupMemoryExplicitLayoutKHR in capabilities:
+        raise UnsupportedError("workgroup memory with an explicit layout is not supported")
+    log = machine.access_log(f"the workgroup variable %{variable.id}", is_local=True)
+    memory = Memory(machine.lanes, len(layout.leaves), log)
+    # The only initialiser that Vulkan allows is null.
+    if len(variable.args) == 1:
+        memory.origins = np.full(layout.size, variable.id, np.int32)
+    machine.shared.append((MemorySemantics.WorkgroupMemory, memory))
+    return memory
+
+
+def stage_leaves(machine: Machine, variable: Inst) -> list[Leaf]:
+    return leaves_of(machine.module, variable, Layouts(machine.module, dict(machine.job.specialisation)))
+
+
+def _input_cells(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
+    if built_in := decorations_of(machine.module, variable.id).get(Decoration.BuiltIn):
+        return _built_in(machine, built_in[0], layout)
+    cells = [scalar for leaf in stage_leaves(machine, variable) for scalar in _stage_input(machine, leaf)]
+    if len(cells) != layout.size:
+        raise UnsupportedError("a block of built-in inputs is not supported")
+    return cells
+
+
+def _built_in(machine: Machine, built_in: int, layout: Layout) -> list[Scalar]:
+    invocations, lanes = machine.invocations, machine.lanes
+    cells = [layout.number(each) for each in invocations.built_in(built_in, lanes.first, lanes.total)]
+    machine.sees_helpers |= built_in in (BuiltIn.HelperInvocation, BuiltIn.SampleMask)
+    if built_in == BuiltIn.HelperInvocation and machine.module.by_opcode[op.DemoteToHelperInvocation]:
+        raise UnsupportedError("the built-in HelperInvocation is not supported in a shader that demotes")
+    if built_in == BuiltIn.FragCoord:
+        cells[2:] = [widened(each, _INTERPOLATION_ERROR) for each in cells[2:]]
+    if built_in in SUBGROUP_BUILT_INS:
+        machine.sees_subgroup_size |= invocations.subgroups_are_runs
+        return cells if invocations.subgroups_are_runs else [widened(each, np.inf) for each in cells]
+    return cells
+
+
+def _stage_input(machine: Machine, leaf: Leaf) -> list[Scalar]:
+    job, lanes = machine.job, machine.lanes
+    given = next((each for each in job.inputs if each.slot[:3] == leaf.slot[:3]), None)
+    if given is None or given.slot.lanes < leaf.slot.lanes:
+        raise UnsupportedError(f"the job has no input for {leaf.slot}")
+    rows, errors = given.rows(), np.zeros(given.slot.lanes)
+    if job.stage == "vertex":
+        columns = list(rows[lanes.first : lanes.first + lanes.total].T.copy())
+    elif leaf.flat:
+        columns = list(rows[0])
+    else:
+        x, y = machine.invocations.pixel(lanes.first + lanes.index)
+        columns = list(given.interpolated(x + 0.5, y + 0.5).T.copy())
+        errors = np.array([1, 2 * job.frame[0], 2 * job.frame[1]]) @ abs(rows) * _INTERPOLATION_ERROR
+    if leaf.slot.kind == "float":
+        columns = [widened(admitted(column), error) for column, error in zip(columns, errors, strict=True)]
+    return columns[: leaf.slot.lanes]

@@ -1,0 +1,91 @@
+"""A module's types and constants, under a job's specialisation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spvmorph.interpret.instructions.composites import concatenate
+from spvmorph.interpret.instructions.decode import DECODERS, refuse_unsupported_operands
+from spvmorph.interpret.layouts import IS_FLOAT, UNSIGNED, WIDTH, Layout, value_layout
+from spvmorph.interpret.machine import Machine, unsupported
+from spvmorph.interpret.numbers.floats import admitted
+from spvmorph.interpret.results import UndefinedBehaviourError, UnsupportedError
+from spvmorph.interpret.values import Value
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionMode
+from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import CONSTANTS, TYPES
+from spvmorph.ir.types import decorations_of
+
+_SPECIALISABLE = frozenset({op.SpecConstant, op.SpecConstantTrue, op.SpecConstantFalse})
+_COMPOSITES = frozenset({op.ConstantComposite, op.SpecConstantComposite})
+
+
+def declare(machine: Machine) -> None:
+    """In the module's order, in which nothing but a pointer type is used before it is defined."""
+    module, layouts = machine.module, machine.layouts
+    layouts.update({inst.id: Layout(inst) for inst in module.by_opcode[op.TypePointer]})
+    for inst in module.globals:
+        try:
+            if machine.unsupported and inst.id and inst.op not in (op.TypePointer, op.TypeFunction):
+                refuse_unsupported_operands(machine, inst)
+            if inst.op in CONSTANTS or inst.op == op.Undef:
+                machine.values[inst.id] = _constant(machine, inst)
+            elif inst.op in TYPES and inst.op != op.TypePointer:
+                length = machine.constant(inst.args[1], inst) if inst.op == op.TypeArray else 0
+                layouts[inst.id] = value_layout(inst, layouts, length)
+        except UnsupportedError as error:
+            machine.unsupported[inst.id] = str(error)
+
+
+def _constant(machine: Machine, inst: Inst) -> Value:
+    opcode, layout = inst.op, machine.layouts[inst.type]
+    if opcode == op.Constant:
+        return _number(layout, inst.args[0] | inst.args[-1] << 32)
+    if opcode in _COMPOSITES:
+        return concatenate(*[machine.values[part] for part in inst.args])
+    if opcode in (op.ConstantTrue, op.ConstantFalse):
+        return np.bool_(opcode == op.ConstantTrue)
+    if opcode in (op.ConstantNull, op.Undef):
+        return machine.filled(layout, inst.id * (opcode == op.Undef))
+    if opcode in _SPECIALISABLE:
+        (spec_id,) = decorations_of(machine.module, inst.id).get(Decoration.SpecId, [-1])
+        given = dict(machine.job.specialisation).get(spec_id)
+        default = inst.args[0] | inst.args[-1] << 32 if inst.args else opcode == op.SpecConstantTrue
+        bits = default if given is None else int.from_bytes(given, "little")
+        return _number(layout, bits) if inst.args else np.bool_(bits)
+    if opcode == op.SpecConstantOp and inst.args[0] in DECODERS:
+        return _computed(machine, inst)
+    raise unsupported(inst)
+
+
+def _number(layout: Layout, bits: int) -> Value:
+    number, width = layout.number, WIDTH[layout.number]
+    bits &= (1 << width) - 1
+    if number is UNSIGNED[width]:
+        return number(bits)
+    value = UNSIGNED[width](bits).view(number)
+    return admitted(value) if number in IS_FLOAT else value
+
+
+def _computed(machine: Machine, inst: Inst) -> Value:
+    try:
+        if step := DECODERS[inst.args[0]](machine, Inst(inst.args[0], inst.type, inst.id, inst.args[1:])):
+            step()
+    except UndefinedBehaviourError:
+        # No invocation runs it, so only its value is undefined.
+        return machine.filled(machine.layouts[inst.type], inst.id)
+    return machine.values[inst.id]
+
+
+def local_size(machine: Machine, entry: Inst) -> list[int]:
+    module = machine.module
+    for inst in module.by_opcode[op.Decorate]:
+        if inst.args[1:] == [Decoration.BuiltIn, BuiltIn.WorkgroupSize] and module.defs[inst.args[0]].op in _COMPOSITES:
+            return [machine.constant(part, inst) for part in module.defs[inst.args[0]].args]
+    for mode in module.by_opcode[op.ExecutionMode] + module.by_opcode[op.ExecutionModeId]:
+        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSize]:
+            return mode.args[2:]
+        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSizeId]:
+            return [machine.constant(length, mode) for length in mode.args[2:]]
+    return [1, 1, 1]

@@ -1,0 +1,193 @@
+"""Instructions that compute and compare pointers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from spvmorph.interpret.instructions.lanewise import assigning
+from spvmorph.interpret.lanes import Lanes
+from spvmorph.interpret.layouts import Layout
+from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
+from spvmorph.interpret.memory import Storage
+from spvmorph.interpret.pointers import Doubt, Fork, Pointer
+from spvmorph.interpret.values import Loose, Numbers, Scalar, Value, anywhere, blend, central, error_of
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import Decoration
+from spvmorph.ir.nodes import Inst
+from spvmorph.ir.types import decorations_of
+
+# For each index that is not constant: the offset before it, its id, and what it indexes. Then the offset after
+# the last one, and what the chain leads to.
+Route = tuple[list[tuple[int, int, Layout]], int, Layout]
+
+
+def _route(machine: Machine, layout: Layout, indices: Sequence[int]) -> Route:
+    turns, offset = [], 0
+    for index in indices:
+        value = machine.values[index]
+        is_constant = isinstance(value, np.integer) and machine.module.defs[index].op in _CONSTANTS
+        if is_constant and 0 <= _signed(value) < layout.count:
+            start, layout = layout.part(int(value))
+            offset += start
+        else:
+            turns.append((offset, index, layout))
+            offset, layout = 0, layout.parts[0]
+    return turns, offset, layout
+
+
+def _signed(index: Numbers) -> Numbers:
+    """Indices are signed. A wide one that is negative is out of range either way."""
+    return index if index.itemsize >= 4 else index.view(f"i{index.itemsize}")
+
+
+def _follow(machine: Machine, inst: Inst, base: Pointer, route: Route) -> Pointer:
+    lanes, place, offset, doubt = machine.lanes, base.place, base.offset, base.doubt
+    if place is None:
+        return Pointer(None, 0, machine.layouts[inst.type])
+    for before, index_id, array in route[0]:
+        offset, index = offset + before, machine.values[index_id]
+        count = array.count or int(np.min(place.room_after(offset))) // array.stride
+        if type(index) is Loose:
+            if anywhere(lanes.among_active(index.error)):
+                doubt = _with_doubt(lanes, doubt, index.error, offset, count * array.stride)
+            index = lanes.defined(index, inst, "an index")
+        index = _signed(index)
+        if type(index) is np.ndarray:
+            active = index if lanes.count == lanes.total else index[lanes.mask]
+            least, most = active[active.argmin()], active[active.argmax()]
+        else:
+            least = most = index
+        if least < 0 or most >= count:
+            lane = lanes.first_lane((index < 0) | (index >= count))
+            value = np.broadcast_to(index, lanes.total)[lane]
+            lanes.fail(f"the index {value} is out of range for {count} elements", inst, lane)
+        if least == most:
+            offset = offset + int(least) * array.stride
+        else:
+            offset = offset + np.intp(index if active is index else index * lanes.mask) * array.stride
+    return Pointer(place, offset + route[1], route[2], doubt)
+
+
+def _with_doubt(lanes: Lanes, earlier: Doubt | None, error: Numbers, offset: Numbers, extent: int) -> Doubt:
+    doubtful = lanes.mask & (error != 0)
+    if earlier:
+        return earlier._replace(lanes=earlier.lanes | doubtful)
+    return Doubt(doubtful, int(np.min(offset)), int(np.max(offset)) + extent)
+
+
+def _mapped(lanes: Lanes, fork: Fork, change: Callable[[Pointer], Pointer]) -> Value:
+    result = None
+    for pointer in lanes.each_of(fork.prongs):
+        result = change(pointer) if result is None else blend(lanes.mask, change(pointer), result)
+    return result
+
+
+def _chain(machine: Machine, inst: Inst) -> Step:
+    values, result, source = machine.values, inst.id, inst.args[0]
+    steps_first = inst.op in (op.PtrAccessChain, op.InBoundsPtrAccessChain)
+    # A pointer's type does not settle its layout: a matrix has the strides of the member that holds it.
+    routes: dict[Layout, Route] = {}
+
+    def follow(base: Pointer) -> Pointer:
+        if base.layout not in routes and base.place is not None:
+            routes[base.layout] = _route(machine, base.layout, inst.args[1 + steps_first :])
+        if steps_first:
+            base = _stepped(machine, inst, base)
+        return _follow(machine, inst, base, routes.get(base.layout) or ([], 0, base.layout))
+
+    def step() -> None:
+        base = values[source]
+        values[result] = follow(base) if type(base) is Pointer else _mapped(machine.lanes, base, follow)
+
+    return step
+
+
+def _element_stride(machine: Machine, pointer_id: int, pointer: Pointer) -> int:
+    if not isinstance(pointer.place, Storage):
+        return pointer.layout.size
+    return decorations_of(machine.module, machine.module.defs[pointer_id].type).get(Decoration.ArrayStride, [0])[0]
+
+
+def _stepped(machine: Machine, inst: Inst, base: Pointer) -> Pointer:
+    """The pointer so many elements on. We know the ends of its memory, though not those of its array."""
+    lanes, element = machine.lanes, machine.values[inst.args[1]]
+    lanes.go_astray(error_of(element))
+    element = lanes.defined(element, inst, "an index")
+    if base.place is None or not anywhere(lanes.among_active(element)):
+        return base
+    stride = _element_stride(machine, inst.args[0], base)
+    if not stride:
+        raise unsupported(inst, "on a pointer with no ArrayStride")
+    distance = np.intp(element.view(f"i{element.itemsize}")) * stride * lanes.mask
+    start = base.offset - base.offset % base.place.segment if isinstance(base.place, Storage) else 0
+    outside = (base.offset + distance < start) | (distance + stride > base.place.room_after(base.offset))
+    lanes.forbid(outside, inst, "a pointer steps out of its memory")
+    return Pointer(base.place, base.offset + distance, base.layout, base.doubt)
+
+
+def _plain(inst: Inst, pointer: Pointer | Fork) -> Pointer:
+    if not isinstance(pointer, Pointer) or pointer.doubt:
+        raise unsupported(inst, "on a pointer whose target varies")
+    return pointer
+
+
+def _array_length(machine: Machine, inst: Inst) -> Step:
+    def length(pointer: Pointer) -> Scalar:
+        if (place := _plain(inst, pointer).place) is None:
+            machine.lanes.fail("the length of a null pointer's array", inst, machine.lanes.first_lane(True))
+        start, array = pointer.layout.part(inst.args[1])
+        return machine.layouts[inst.type].number(
+            np.maximum(place.room_after(pointer.offset) - start, 0) // array.stride
+        )
+
+    return assigning(machine, inst, length, inst.args[:1])
+
+
+def _comparing(answer: Callable[[Numbers], Numbers]) -> Decoder:
+    def decode(machine: Machine, inst: Inst) -> Step:
+        def same(first: Pointer, second: Pointer) -> Scalar:
+            same_place = _plain(inst, first).place is _plain(inst, second).place
+            return answer(np.logical_and(same_place, first.offset == second.offset))
+
+        return assigning(machine, inst, same, inst.args)
+
+    return decode
+
+
+def _difference(machine: Machine, inst: Inst) -> Step:
+    def difference(first: Pointer, second: Pointer) -> Scalar:
+        apart = _plain(inst, first).place is not _plain(inst, second).place
+        machine.lanes.forbid(apart, inst, "the difference of pointers into different arrays")
+        elements = np.intp(first.offset - second.offset) // max(_element_stride(machine, inst.args[0], first), 1)
+        return machine.layouts[inst.type].number(elements)
+
+    return assigning(machine, inst, difference, inst.args)
+
+
+def from_address(machine: Machine, inst: Inst, address: Scalar, pointer_type: int) -> Pointer:
+    """The pointer that a job's address stands for."""
+    lanes, pointees = machine.lanes, machine.pointees
+    lanes.defined(address, inst, "an address")
+    lanes.go_astray(error_of(address))
+    number, offset = divmod(np.intp(central(address)) - (1 << 32), 1 << 32)
+    layout = machine.buffer_layouts.of(machine.pointee(pointer_type))
+    if pointees is None or anywhere(lanes.among_active((number < 0) | (number >= len(pointees.lengths)))):
+        raise unsupported(inst, "of an address that the job does not give")
+    start = number * pointees.segment + offset
+    return Pointer(pointees, start * lanes.mask if type(start) is np.ndarray else int(start), layout)
+
+
+_CONSTANTS = frozenset({op.Constant, op.ConstantNull, op.SpecConstant, op.SpecConstantOp})
+DECODERS: dict[int, Decoder] = {
+    op.AccessChain: _chain,
+    op.InBoundsAccessChain: _chain,
+    op.PtrAccessChain: _chain,
+    op.InBoundsPtrAccessChain: _chain,
+    op.ArrayLength: _array_length,
+    op.PtrEqual: _comparing(np.bool_),
+    op.PtrNotEqual: _comparing(operator.invert),
+    op.PtrDiff: _difference,
+}

@@ -1,0 +1,126 @@
+"""How a job's invocations are numbered and batched, and the built-in inputs of each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from spvmorph.inputs.job import FRAGMENT_DEPTH, Job
+from spvmorph.interpret.results import UnsupportedError
+from spvmorph.interpret.values import Numbers
+from spvmorph.ir.grammar.enums import BuiltIn
+
+# Fragments or vertices in a batch. More would cost memory and gain no speed.
+_BATCH = 4096
+_ZEROS = frozenset({
+    BuiltIn.PrimitiveId, BuiltIn.Layer, BuiltIn.ViewportIndex, BuiltIn.ViewIndex, BuiltIn.SampleId,
+    BuiltIn.ShadingRateKHR, BuiltIn.InstanceIndex, BuiltIn.BaseVertex, BuiltIn.BaseInstance, BuiltIn.DrawIndex,
+    BuiltIn.DeviceIndex,
+})  # fmt: skip
+_SUBGROUP_MASKS = {
+    BuiltIn.SubgroupEqMask: np.equal, BuiltIn.SubgroupGeMask: np.greater_equal, BuiltIn.SubgroupGtMask: np.greater,
+    BuiltIn.SubgroupLeMask: np.less_equal, BuiltIn.SubgroupLtMask: np.less,
+}  # fmt: skip
+SUBGROUP_BUILT_INS = frozenset({
+    BuiltIn.SubgroupSize, BuiltIn.NumSubgroups, BuiltIn.SubgroupId, BuiltIn.SubgroupLocalInvocationId, *_SUBGROUP_MASKS,
+})  # fmt: skip
+BALLOT_BITS = 128
+
+
+class Invocations:
+    """Fragments are numbered quad by quad. A frame of odd size is padded with helper invocations."""
+
+    def __init__(self, job: Job, subgroup_size: int) -> None:
+        self._job = job
+        self.subgroup_size = subgroup_size
+        self.local_size = [1, 1, 1]
+        self._quads_across = (job.frame[0] + 1) // 2
+
+    @property
+    def batch_size(self) -> int:
+        return math.prod(self.local_size) if self._job.stage == "compute" else _BATCH
+
+    @property
+    def count(self) -> int:
+        job = self._job
+        if job.stage == "compute":
+            return self.batch_size * math.prod(job.workgroups)
+        return job.vertices if job.stage == "vertex" else 4 * self._quads_across * ((job.frame[1] + 1) // 2)
+
+    @property
+    def subgroups_are_runs(self) -> bool:
+        """Whether devices make subgroups of consecutive invocations. Of rows or pixels they may make tiles."""
+        return self._job.stage == "compute" and self.local_size[0] == self.batch_size
+
+    def batches(self) -> Iterator[tuple[int, int]]:
+        """The first invocation of each batch, and its size."""
+        count, size = self.count, self.batch_size
+        return ((first, min(size, count - first)) for first in range(0, count, size))
+
+    def pixel(self, invocation: Numbers) -> tuple[Numbers, Numbers]:
+        row, column = divmod(invocation >> 2, self._quads_across)
+        return 2 * column + (invocation & 1), 2 * row + (invocation >> 1 & 1)
+
+    def outside_frame(self, invocation: Numbers) -> Numbers:
+        x, y = self.pixel(invocation)
+        return (x >= self._job.frame[0]) | (y >= self._job.frame[1])
+
+    def name(self, invocation: int) -> str:
+        if self._job.stage == "compute":
+            group, local = divmod(invocation, self.batch_size)
+            return f"invocation {_spread(local, self.local_size)} of workgroup {_spread(group, self._job.workgroups)}"
+        return f"vertex {invocation}" if self._job.stage == "vertex" else f"the fragment at {self.pixel(invocation)}"
+
+    def built_in(self, built_in: int, first: int, count: int) -> tuple[Numbers, ...]:
+        """The components of a built-in input, for a batch."""
+        job, index, size = self._job, np.arange(count), self.subgroup_size
+        group = _spread(first // self.batch_size, job.workgroups)
+        if built_in in _ZEROS:
+            return (0,)
+        if built_in in _SUBGROUP_MASKS:
+            bit = np.arange(BALLOT_BITS)
+            return ballot_words(_SUBGROUP_MASKS[built_in](bit, index[:, None] % size) & (bit < size))
+        match built_in:
+            case BuiltIn.FragCoord:
+                x, y = self.pixel(first + index)
+                return x + 0.5, y + 0.5, FRAGMENT_DEPTH, 1.0
+            case BuiltIn.FrontFacing | BuiltIn.SampleMask:
+                return (1,)
+            case BuiltIn.SamplePosition:
+                return 0.5, 0.5
+            case BuiltIn.HelperInvocation:
+                return (self.outside_frame(first + index),)
+            case BuiltIn.VertexIndex:
+                return (first + index,)
+            case BuiltIn.NumWorkgroups:
+                return job.workgroups
+            case BuiltIn.WorkgroupId:
+                return group
+            case BuiltIn.LocalInvocationIndex:
+                return (index,)
+            case BuiltIn.LocalInvocationId:
+                return _spread(index, self.local_size)
+            case BuiltIn.GlobalInvocationId:
+                axes = zip(group, self.local_size, _spread(index, self.local_size), strict=True)
+                return tuple([whole * length + part for whole, length, part in axes])
+            case BuiltIn.SubgroupSize:
+                return (size,)
+            case BuiltIn.NumSubgroups:
+                return (-(-count // size),)
+            case BuiltIn.SubgroupId:
+                return (index // size,)
+            case BuiltIn.SubgroupLocalInvocationId:
+                return (index % size,)
+        name = next((name for name, number in vars(BuiltIn).items() if number == built_in), built_in)
+        raise UnsupportedError(f"the built-in {name} is not supported")
+
+
+def ballot_words(bits: Numbers) -> tuple[Numbers, ...]:
+    """Four words for each lane, from its row of 128 booleans."""
+    return tuple(np.ascontiguousarray(np.packbits(bits, axis=1, bitorder="little")).view("<u4").T)
+
+
+def _spread(index: Numbers, size: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+    return index % size[0], index // size[0] % size[1], index // (size[0] * size[1])

@@ -1,0 +1,117 @@
+"""Memory that is reached by address: buffers, images, workgroup variables, and arrays that lanes index differently."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spvmorph.interpret.lanes import Lanes
+from spvmorph.interpret.layouts import IS_FLOAT, WIDTH, Number
+from spvmorph.interpret.numbers.floats import admitted
+from spvmorph.interpret.races import AccessLog
+from spvmorph.interpret.values import Loose, Mask, Numbers, Scalar, anywhere, free_where, trimmed
+from spvmorph.ir.nodes import Inst
+
+_CELL_BYTES = 8
+
+
+class Memory:
+    """Addresses count cells, each of which holds one scalar of any type. Doubts are kept only once there are some."""
+
+    def __init__(self, lanes: Lanes, size: int, log: AccessLog | None = None, unit: int = _CELL_BYTES) -> None:
+        self.lanes = lanes
+        self.size = size
+        self.log = log
+        self.data = np.zeros(size * unit + _CELL_BYTES, np.uint8)
+        self._unit = unit
+        self._views: dict[Number, NDArray[Any]] = {}
+        self.errors: NDArray[np.float64] | None = None
+        self.origins: NDArray[np.int32] | None = None
+
+    def view(self, number: Number) -> NDArray[Any]:
+        if number not in self._views:
+            self._views[number] = np.ndarray((self.size,), number, self.data, strides=(self._unit,))
+        return self._views[number]
+
+    def read(self, address: Numbers, number: Number) -> Scalar:
+        value = self.view(number)[address]
+        if self.errors is None and self.origins is None:
+            return value
+        error = 0.0 if self.errors is None else self.errors[address]
+        origin = None if self.origins is None else self.origins[address]
+        return trimmed(Loose(value, error if number in IS_FLOAT else free_where(error), origin), self.lanes.mask)
+
+    def write(self, address: Numbers, scalar: Scalar, mask: Mask, inst: Inst | None = None) -> None:
+        if type(address) is not np.ndarray:
+            address = np.full(len(mask), address)
+        address = address[mask]
+        value, error, origin = scalar, 0.0, 0
+        if type(scalar) is Loose:
+            value, error = scalar.value, _among(scalar.error, mask)
+            origin = 0 if scalar.origin is None else _among(scalar.origin, mask)
+        self.view(value.dtype.type)[address] = _among(value, mask)
+        if self.errors is not None or anywhere(error):
+            self.doubts()[address] = error
+        if self.origins is None and anywhere(origin):
+            self.origins = np.zeros(self.size, np.int32)
+        if self.origins is not None:
+            self.origins[address] = origin
+        self.note_store(address, value.dtype.type, origin, mask, inst)
+
+    def note_store(self, address: Numbers, number: Number, origin: Numbers, mask: Mask, inst: Inst | None) -> None:
+        """Only memory that outlives the run has a use for this."""
+
+    def doubts(self) -> NDArray[np.float64]:
+        if self.errors is None:
+            self.errors = np.zeros(self.size)
+        return self.errors
+
+    def room_after(self, address: Numbers) -> Numbers:
+        return self.size - address
+
+    def synchronise(self) -> None:
+        if self.log and len(unsettled := self.log.synchronise()):
+            self.doubts()[unsettled] = np.inf
+
+
+class Storage(Memory):
+    """What a job supplies, addressed in bytes. It may be several buffers, `segment` apart."""
+
+    def __init__(self, lanes: Lanes, contents: Sequence[bytes], log: AccessLog | None = None) -> None:
+        self.lengths = np.array([len(data) for data in contents], np.intp)
+        self.segment = int(self.lengths.max(initial=0)) + _CELL_BYTES
+        super().__init__(lanes, self.segment * len(contents), log, unit=1)
+        for number, data in enumerate(contents):
+            self.data[number * self.segment :][: len(data)] = np.frombuffer(data, np.uint8)
+        # The size of the scalar last stored at each address, negated for a float.
+        self.stored = np.zeros(self.size, np.int8)
+        # The store and the invocation that last left an undefined value at each address.
+        self.blame: dict[int, tuple[Inst, int]] = {}
+        # The variables that are bound to it.
+        self.aliases: set[int] = set()
+        # Whether a store might have gone anywhere in it.
+        self.is_scrambled = False
+
+    def scramble(self) -> None:
+        self.doubts()[:] = np.inf
+        self.is_scrambled = True
+
+    def read(self, address: Numbers, number: Number) -> Scalar:
+        scalar = super().read(address, number)
+        return admitted(scalar) if number in IS_FLOAT else scalar
+
+    def note_store(self, address: Numbers, number: Number, origin: Numbers, mask: Mask, inst: Inst | None) -> None:
+        self.stored[address] = WIDTH[number] // (-8 if number in IS_FLOAT else 8)
+        if inst and anywhere(origin):
+            invocations = (np.flatnonzero(mask) + self.lanes.first).tolist()
+            self.blame.update({at: (inst, who) for at, who in zip(address.tolist(), invocations, strict=True)})
+
+    def room_after(self, address: Numbers) -> Numbers:
+        return self.lengths[address // self.segment] - address % self.segment
+
+
+def _among(numbers: Numbers, mask: Mask) -> Numbers:
+    return numbers[mask] if type(numbers) is np.ndarray else numbers
