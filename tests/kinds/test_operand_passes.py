@@ -154,3 +154,13 @@ def test_a_livesafe_function_does_not_borrow_private_memory(name, livesafe):
     gen = run_pass(reference, name)
     written = [gen.defs[inst.args[0]] for inst in gen.module.blocks[31].insts if inst.op == op.Store]
     assert any(variable.block is None for variable in written) != livesafe
+
+
+@pytest.mark.parametrize("own_kinds", [False, True])
+def test_a_log_for_spirv_fuzz_avoids_what_it_would_lose_track_of(own_kinds):
+    reference = module(
+        "%30 = OpCopyObject %20 %21 | %31 = OpVectorExtractDynamic %6 %30 %11 | OpReturn",
+        declarations="%20 = OpTypeVector %6 2 | %21 = OpConstantNull %20",
+    )
+    for name in ("replace_copy_object_with_store_load", "obfuscate_constants"):
+        assert bool(run_pass(reference, name, own_kinds=own_kinds).log) == own_kinds

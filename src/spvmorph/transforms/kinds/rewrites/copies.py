@@ -57,10 +57,13 @@ class ReplaceCopyObjectWithStoreLoad(Step, number=60, attempts=6, opens=_OPENS, 
     @classmethod
     def propose(cls, gen: Builder) -> None:
         storage_class = gen.pick(sorted(memory.OWN_MEMORY))
-        copy = gen.pick_where(
-            gen.module.by_opcode[op.CopyObject],
-            lambda inst: gen.is_small_data(inst) and rules.can_hold(gen.state, storage_class, inst.type),
-        )
+
+        def suits(inst: Inst) -> bool:
+            # After this step spirv-fuzz loses track of the result's uses, and may replay later steps wrongly.
+            replayable = gen.freedom.own_kinds or not gen.module.users.get(inst.id)
+            return replayable and gen.is_small_data(inst) and rules.can_hold(gen.state, storage_class, inst.type)
+
+        copy = gen.pick_where(gen.module.by_opcode[op.CopyObject], suits)
         if not memory.may_borrow(gen.state, storage_class, copy):
             storage_class = StorageClass.Function
         gen.pointer_type(storage_class, copy.type)

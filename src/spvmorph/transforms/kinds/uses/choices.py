@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.sampler import NoSiteError
@@ -9,6 +10,7 @@ from spvmorph.transforms.vocabulary.replaceable import is_free, operand_hazard
 
 Operand = tuple[Inst, int]
 _DRAWS = 4
+_DYNAMIC = (op.VectorExtractDynamic, op.VectorInsertDynamic)
 
 
 def free_use(gen: Builder, value: int) -> Operand | None:
@@ -18,6 +20,9 @@ def free_use(gen: Builder, value: int) -> Operand | None:
         user = gen.pick(users)
         if user.block:
             position = gen.pick([at for at in user.refs if user.args[at] == value])
+            if user.op in _DYNAMIC and position == len(user.args) - 1 and not gen.freedom.own_kinds:
+                # spirv-fuzz may still take this index for a literal, and would not rename it when it clones code.
+                continue
             if is_free(gen.state, user, position) and not operand_hazard(gen.state, user, position):
                 return user, position
     return None
