@@ -34,6 +34,7 @@ SOURCES = {
         #extension GL_KHR_shader_subgroup_arithmetic : require
         layout(local_size_x = 4) in;
         layout(constant_id = 0) const int N = 3;
+        layout(buffer_reference) buffer Link;
         layout(buffer_reference) buffer Link { Link next; int value; };
         layout(push_constant) uniform Push { Link head; double scale; vec4 rows[40]; } push;
         layout(binding = 0) buffer Data { float16_t half_word; ivec4 many[]; } data;
@@ -66,7 +67,7 @@ SOURCES = {
         int exotic(Link link, Mixed mixed, inout double d) {
             Mixed other = Mixed(1l, int[](1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, mixed.narrow[11]));
             switch (link.next.value) { case 1: d *= push.scale; case 2: return int(data.half_word); }
-            return other.narrow[10] + int(push.rows[39].x + mixed.wide);
+            return other.narrow[10] + int(push.rows[39].x) + int(mixed.wide);
         }
         void main() {
             int a = data.many[0].x; double d = 1.0; Mixed mixed;

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spvmorph.ir.constructs import merge_block
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.grammar.enums import Capability, StorageClass
 from spvmorph.ir.nodes import Block, Function
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.donation.importer import Importer
@@ -16,7 +16,7 @@ from spvmorph.transforms.kinds.functions.add_function import AddFunction
 from spvmorph.transforms.kinds.functions.fillers import filler
 from spvmorph.transforms.kinds.functions.function_call import FunctionCall
 from spvmorph.transforms.sampler import NoSiteError
-from spvmorph.transforms.vocabulary import edges
+from spvmorph.transforms.vocabulary import edges, rules
 from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction
 from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
@@ -27,15 +27,18 @@ _CALLEE_BUDGET, _MAX_CALL_DEPTH = 60, 3
 # The most back edges that one call of a live-safe function may take.
 _MAX_TURNS = 4
 # The most instructions that a live-safe function's calls may execute, over all its turns.
-MAX_CALLED_WORK = 1500
+_MAX_CALLED_WORK = 1500
 
 
 class _Digest(NamedTuple):
-    size: int
     # The header and the back-edge block of each loop that can go round.
     loops: list[tuple[Block, Block]]
     # Whether each of those loops could be left from its back-edge block.
     can_limit: bool
+
+
+def _size(function: Function) -> int:
+    return sum([len(block.insts) for block in function.blocks])
 
 
 def _digest(function: Function) -> _Digest:
@@ -48,7 +51,7 @@ def _digest(function: Function) -> _Digest:
         if dominance.dominates(header, block)
     ]
     can_limit = all(_can_leave(header, back_edge) for header, back_edge in loops)
-    return _Digest(sum(len(block.insts) for block in function.blocks), loops, can_limit)
+    return _Digest(loops, can_limit)
 
 
 def _can_leave(header: Block, back_edge: Block) -> bool:
@@ -59,12 +62,14 @@ def _can_leave(header: Block, back_edge: Block) -> bool:
 
 
 def donate(gen: Builder) -> None:
+    if not rules.has_capability(gen.state, Capability.Shader):
+        return
     donors = gen.freedom.donors
     donor = gen.pick(donors)().module if donors else gen.module
     donation = Donation(gen, Importer(gen, donor))
 
     def is_wanted(function: Function) -> bool:
-        size = donation.digest(function).size if function.blocks else 0
+        size = _size(function)
         return 1 < size <= _MAX_SIZE and gen.random() * size < _USUAL_SIZE
 
     source = gen.pick_where(donor.functions, is_wanted)
@@ -106,7 +111,7 @@ class Donation:
             function = source.module.function_by_id[donor_id]
             if function not in self._arrived and not self._bring_callee(function, livesafe, depth + 1):
                 return None
-            if (called_work + self._work[function]) * rounds > MAX_CALLED_WORK:
+            if (called_work + self._work[function]) * rounds > _MAX_CALLED_WORK:
                 return None
             called_work += self._work[function]
             return self._arrived[function]
@@ -118,9 +123,9 @@ class Donation:
         return body.arrival
 
     def _bring_callee(self, function: Function, livesafe: bool, depth: int) -> bool:
-        if depth > _MAX_CALL_DEPTH or not function.blocks or self.digest(function).size > self._budget:
+        if depth > _MAX_CALL_DEPTH or not 0 < _size(function) <= self._budget:
             return False
-        self._budget -= self.digest(function).size
+        self._budget -= _size(function)
         if livesafe and not self.can_make_livesafe(function):
             return False
         try:

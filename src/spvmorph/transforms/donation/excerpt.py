@@ -19,7 +19,7 @@ from spvmorph.ir.operands import string_words
 from spvmorph.toolchain.validator import Validator
 from spvmorph.transforms.state import State
 
-_PREAMBLE = (op.Capability, op.Extension, op.ExtInstImport, op.MemoryModel)
+_PREAMBLE = (op.Capability, op.Extension, op.ExtInstImport, op.MemoryModel, op.SamplerImageAddressingModeNV)
 _ENTRY_NAME = string_words("main")
 
 
@@ -30,7 +30,7 @@ def is_valid_addition(state: State, function: Sequence[Inst], needed: Iterable[i
     callees = [module.function_by_id[value] for value in kept if value in module.function_by_id]
     spare = 1 + max(*kept, *[inst.id for inst in [*function, *module.by_opcode[op.ExtInstImport]]])
     void, signature, main, spare = spare, spare + 1, spare + 2, spare + 3
-    declarations = [inst for inst in module.globals if (inst.id or inst.args[0]) in kept]
+    declarations = [inst for inst in module.globals if inst.id in kept or _announces(inst, kept)]
     if (declared := module.find(op.TypeVoid, 0)) in kept:
         void = declared
     else:
@@ -53,6 +53,10 @@ def is_valid_addition(state: State, function: Sequence[Inst], needed: Iterable[i
     words = [MAGIC, module.version, 0, spare, 0]
     encode([inst.renamed({}) if inst.prefix else inst for inst in [*insts, *function]], words)
     return _is_valid(state.validator, array("I", words).tobytes())
+
+
+def _announces(inst: Inst, kept: dict[int, None]) -> bool:
+    return inst.op == op.TypeForwardPointer and inst.args[0] in kept
 
 
 def _decorations(module: Module, target: int) -> list[Inst]:

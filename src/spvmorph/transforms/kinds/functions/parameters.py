@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.calls import call_sites, is_entry_point, owner_of_parameter
@@ -67,11 +67,9 @@ def _signature_defect(module: Module, function: Function) -> str | None:
     return None
 
 
-def _removal_defect(module: Module, function: Function, parameter_ids: Iterable[int]) -> str | None:
-    for parameter_id in parameter_ids:
-        if any(effects.is_debug(module, user) for user in module.users.get(parameter_id, ())):
-            return f"debug information describes %{parameter_id} as a parameter"
-    return _signature_defect(module, function)
+def _is_described(module: Module, parameter_id: int) -> bool:
+    """Whether debug information names it, and so may need it to stay a parameter."""
+    return any(effects.is_debug(module, user) for user in module.users.get(parameter_id, ()))
 
 
 def _set_parameters(module: Module, function: Function, params: Sequence[Inst], fresh_type_id: int) -> None:
@@ -226,9 +224,10 @@ class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "st
 
     def defect(self, state: State) -> str | None:
         param = state.defs[self.parameter_id]
-        return _removal_defect(state.module, owner_of_parameter(state.module, param), [param.id]) or (
-            None if rules.can_hold(state, StorageClass.Private, param.type) else in_doubt(self, state)
-        )
+        module = state.module
+        is_simple = rules.can_hold(state, StorageClass.Private, param.type) and not _is_described(module, param.id)
+        defect = _signature_defect(module, owner_of_parameter(module, param))
+        return defect or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
         facts, function = state.facts, owner_of_parameter(state.module, state.defs[self.parameter_id])
@@ -290,9 +289,10 @@ class ReplaceParamsWithStruct(Step, number=59, attempts=3, opens=("composite_ext
         )
 
     def defect(self, state: State) -> str | None:
-        return _removal_defect(state.module, self._function(state.module), self.parameter_ids) or (
-            None if rules.is_plain(state, self._struct(state.module)) else in_doubt(self, state)
-        )
+        module = state.module
+        is_described = any(_is_described(module, param) for param in self.parameter_ids)
+        is_simple = rules.is_plain(state, self._struct(module)) and not is_described
+        return _signature_defect(module, self._function(module)) or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
         struct = self._struct(state.module)
