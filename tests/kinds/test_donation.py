@@ -124,8 +124,7 @@ def test_any_function_fits_any_host(host, stage, livesafe):
     """SPIRV-Tools #3648: needs that the host does not declare. #3275: Workgroup variables with no initial value."""
     reference, donor = HOSTS[host](), awkward(stage)
     gen, arrivals = donate_all(reference, donor, livesafe)
-    # Only `endless` cannot be limited.
-    assert len(arrivals) == len(donor.functions) - (livesafe and stage == "comp")
+    assert len(arrivals) == len(donor.functions)
     assert gen.state.complaint() is None
     assert replay(reference, gen.log, sound=True).steps == gen.log
     for opcode in (op.Capability, op.Extension, op.ExtInstImport):
@@ -139,8 +138,15 @@ def test_what_the_host_can_hold_is_kept():
         return {inst.op for inst in donate_all(HOSTS[host](), awkward(stage), livesafe)[0].module.instructions()}
 
     assert {op.SDiv, op.FDiv, op.ExtInst, op.Switch, op.FunctionCall} <= opcodes("compute", "comp", True)
-    assert op.FConvert in opcodes("wide", "comp", True) - opcodes("compute", "comp", True)
+    assert op.SConvert in opcodes("wide", "comp", True) - opcodes("compute", "comp", True)
     assert {op.Kill, op.Fwidth} <= opcodes("fragment", "frag", False) - opcodes("fragment", "frag", True)
+
+
+def test_a_loop_that_cannot_be_limited_comes_only_as_dead_code():
+    donor = module(
+        """OpBranch %20 | %20 = OpLabel | OpLoopMerge %21 %20 None | OpBranch %20 | %21 = OpLabel | OpUnreachable"""
+    ).shader.module
+    assert [len(donate_all(module(), donor, livesafe)[1]) for livesafe in (False, True)] == [1, 0]
 
 
 def call_at_the_edges(gen, function):

@@ -301,9 +301,10 @@ def statements(rng, depth, in_loop):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("in_phis", [False, True], ids=["variables", "phis"])
+# Folding `while (true)` leaves loops that only a return can leave.
+@pytest.mark.parametrize("passes", ["", "--ssa-rewrite", "--ssa-rewrite --eliminate-dead-branches --merge-blocks"])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_nest_of_loops_gets_one_return_and_the_same_results(seed, in_phis):
+def test_any_nest_of_loops_gets_one_return_and_the_same_results(seed, passes):
     rng, count = Random(seed), 6
     functions = [f"uint f{n}(uint x) {{ {statements(rng, 3, False)} return x; }}" for n in range(count)]
     calls = [f"words[id * {count}u + {n}u] = f{n}(words[id * {count}u + {n}u]);" for n in range(count)]
@@ -312,8 +313,8 @@ def test_any_nest_of_loops_gets_one_return_and_the_same_results(seed, in_phis):
         layout(binding = 0) buffer Words { uint words[256]; };
     """ + "\n".join([*functions, "void main() { uint id = gl_LocalInvocationIndex;", *calls, "}"])
     binary = compile_glsl(source, "comp", None, Path())
-    if in_phis:
-        binary = run_program("spirv-opt", ["--ssa-rewrite", "-", "-o", "-"], binary)
+    if passes:
+        binary = run_program("spirv-opt", [*passes.split(), "-", "-o", "-"], binary)
     reference = Reference(shader_from_binary(Path("nests.spv"), binary))
     gen = Builder(reference.start(), rng, Freedom())
     for function in gen.module.functions[1 : 1 + count]:
