@@ -76,10 +76,14 @@ SOURCES = {
         }""",
     "frag": """#version 460
         #extension GL_EXT_demote_to_helper_invocation : require
+        #extension GL_EXT_terminate_invocation : require
         layout(binding = 0) uniform sampler2D image;
         layout(location = 0) in vec2 place;
         layout(location = 0) out vec4 colour;
-        vec4 look(sampler2D from, int a) { if (a == 0) discard; if (a == 1) demote; return texture(from, place); }
+        vec4 look(sampler2D from, int a) {
+            if (a == 0) terminateInvocation; else if (a == 1) demote;
+            return texture(from, place);
+        }
         vec2 slope(int a, int b) { return a > b ? dFdxFine(place) : fwidth(interpolateAtCentroid(place)); }
         void main() { colour = look(image, int(gl_FragCoord.x)) + slope(1, 2).xyxy; gl_FragDepth = colour.x; }""",
 }

@@ -308,7 +308,10 @@ def test_a_wrapper_holds_only_what_the_version_has():
     ],
 )
 def test_what_wrapping_needs(wrapped, block, value, expected):
-    steps = AddEarlyTerminatorWrapper(100, 101, wrapped), WrapEarlyTerminatorInFunction(102, Site(block, op.Kill, 0), value)
+    steps = (
+        AddEarlyTerminatorWrapper(100, 101, wrapped),
+        WrapEarlyTerminatorInFunction(102, Site(block, op.Kill, 0), value),
+    )
     assert outcome(ending_in("OpKill"), *steps) == expected
 
 
