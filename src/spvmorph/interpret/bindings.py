@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from spvmorph.inputs.job import Buffer, Place
@@ -120,7 +122,9 @@ def _handles(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
     binding, job, wanted = _binding_of(machine, variable), machine.job, layout.size
     while layout.inst.op in _ARRAYS:
         layout = layout.parts[0]
-    lists = {op.TypeImage: [job.images], op.TypeSampler: [job.samplers]}.get(layout.inst.op, [job.images, job.samplers])
+    lists: Any = {op.TypeImage: [job.images], op.TypeSampler: [job.samplers]}.get(
+        layout.inst.op, [job.images, job.samplers]
+    )
     found = [sorted((x.place, at) for at, x in enumerate(each) if x.place[:2] == binding) for each in lists]
     # A texel buffer may be declared with a sampler that it has no use for.
     cells = [HANDLE(each[at][1] if at < len(each) else 0) for at in range(len(found[0])) for each in found]

@@ -64,7 +64,7 @@ def confirmed(reference: Expected, variant: Expected, outputs: Mapping[str, byte
 
 def numbers_at(data: NDArray[np.uint8], starts: NDArray[np.intp], kind: str) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):
-        return data[starts[:, None] + np.arange(np.dtype(kind).itemsize)].view(kind).ravel().astype(np.float64)
+        return np.asarray(data[starts[:, None] + np.arange(np.dtype(kind).itemsize)].view(kind).ravel(), np.float64)
 
 
 def _differences(name: str, expected: bytes, actual: bytes, leeway: Leeway) -> Iterator[Difference]:

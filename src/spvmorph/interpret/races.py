@@ -93,7 +93,8 @@ class AccessLog:
         for address in addresses[suspect]:
             self._look_for_race(table[table[:, _ADDRESS] == address].tolist(), actor_size)
         self.contended.update(addresses[shared & (changes != 0)].tolist())
-        return addresses[shared & ((changes & 1 != 0) | (changes & changes - 1 != 0))]
+        replaced_or_mixed = (changes & 1 != 0) | (changes & changes - 1 != 0)
+        return np.asarray(addresses[shared & replaced_or_mixed])
 
     def _look_for_race(self, accesses: list[list[int]], actor_size: int) -> None:
         for _, sort, invocation, number in accesses:

@@ -84,7 +84,9 @@ class Footprint:
             least, most = (np.clip(central(layer) + side * error_of(layer), 0, last) for side in (-1, 1))
             self._lost = least != most
         plane = self._on_cube_face(coordinate[:3]) if is_cube else coordinate[:axes]
-        self._places = [np.float64(central(x)) * length for x, length in zip(plane, texture.size, strict=True)]
+        self._places: list[Numbers] = [
+            np.float64(central(x)) * length for x, length in zip(plane, texture.size, strict=True)
+        ]
         self._slack = [
             error_of(x) * length + abs(place) * 2**-20
             for x, length, place in zip(plane, texture.size, self._places, strict=True)

@@ -52,7 +52,8 @@ def everywhere(numbers: Numbers) -> bool:
 
 def choose(condition: Numbers, yes: Numbers, no: Numbers) -> Numbers:
     """Like `numpy.where`, but scalars stay scalars."""
-    return np.where(condition, yes, no)[()]
+    chosen: Numbers = np.where(condition, yes, no)
+    return chosen[()]
 
 
 def free_where(condition: Numbers) -> Numbers:

@@ -176,7 +176,7 @@ def from_address(machine: Machine, inst: Inst, address: Scalar, pointer_type: in
     layout = machine.buffer_layouts.of(machine.pointee(pointer_type))
     if pointees is None or anywhere(lanes.among_active((number < 0) | (number >= len(pointees.lengths)))):
         raise unsupported(inst, "of an address that the job does not give")
-    start = number * pointees.segment + offset
+    start: Numbers = number * pointees.segment + offset
     return Pointer(pointees, start * lanes.mask if type(start) is np.ndarray else int(start), layout)
 
 

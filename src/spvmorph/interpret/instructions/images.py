@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spvmorph.interpret.instructions.lanewise import as_value
-from spvmorph.interpret.layouts import IS_FLOAT, WIDTH
+from spvmorph.interpret.layouts import IS_FLOAT, WIDTH, Number
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.numbers import floats
 from spvmorph.interpret.pointers import Doubt, Pointer
@@ -67,7 +67,7 @@ class _Access(NamedTuple):
 def _image_instruction(action: Callable[[_Access], Value], options_at: int) -> Decoder:
     def decode(machine: Machine, inst: Inst) -> Step:
         options = _options(inst.args[options_at:])
-        number = machine.layouts[inst.type].number if inst.type else None
+        number: Number = machine.layouts[inst.type].number if inst.type else None
         if number and WIDTH[number] != 32:
             raise unsupported(inst, "with a result that is not of 32-bit numbers")
 
@@ -165,7 +165,7 @@ def _locate(access: _Access, sample: Sequence[Scalar]) -> tuple[Numbers, Numbers
     for axis, shift in enumerate(shifts or whole[len(coordinate) :][: len(offset)]):
         place[axis] = place[axis] + shift
     limits = [*texture.size, *[image.layers] * has_layer, *[1] * len(level), *[image.samples] * len(sample)]
-    outside = np.False_
+    outside: Numbers = np.False_
     for at, limit in zip(place + whole[len(coordinate) + len(offset) :], limits, strict=True):
         outside = outside | (at < 0) | (at >= limit)
     return texture.index_of(place[: len(texture.size)], place[-1] if has_layer else 0) * ~outside, outside, sources
