@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from spvmorph.inputs.job import Job
-from spvmorph.inputs.made_up import ATTEMPTS
 from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UndefinedBehaviourError
 from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.ir.module import Module
 
+ATTEMPTS = 8
 # Running out of budget is slow, so it is not tried for long.
 _OVERRUNS = 2
 
