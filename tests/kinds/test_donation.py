@@ -52,6 +52,7 @@ SOURCES = {
             float z = sqrt(x) + log(y) + pow(x, y) + x / y + mod(x, y) + asin(x) + smoothstep(x, y, n.x) + atan(x, y);
             return z > 1.0 ? int(x * y) : int(uint(z));
         }
+        int convert(int a, int b) { return int(float(a) * 1e6) + int(uint(float(b))); }
         int spin(int a, int b) {
             for (int i = 0; i != a; i += b) while (true) { do { a += 2; } while (a != b); if (a == 7) break; }
             return a;
@@ -72,7 +73,7 @@ SOURCES = {
         void main() {
             int a = data.many[0].x; double d = 1.0; Mixed mixed;
             data.many[1].x = divide(a, a) + fields(a, a) + lanes(a, a) + unset(a, a) + floats(a, a) + spin_most(a, a)
-                + endless(a, a) + together(a, a) + exotic(push.head, mixed, d);
+                + convert(a, a) + endless(a, a) + together(a, a) + exotic(push.head, mixed, d);
         }""",
     "frag": """#version 460
         #extension GL_EXT_demote_to_helper_invocation : require
@@ -98,7 +99,8 @@ def awkward(stage):
 def bare_vertex_shader():
     """SPIR-V 1.0, with no types to speak of and no extended set."""
     text = """OpCapability Shader | OpMemoryModel Logical GLSL450 | OpEntryPoint Vertex %2 "main"
-        %3 = OpTypeVoid | %4 = OpTypeFunction %3 | %2 = OpFunction %3 None %4 | %15 = OpLabel | OpReturn | OpFunctionEnd"""
+        %3 = OpTypeVoid | %4 = OpTypeFunction %3
+        %2 = OpFunction %3 None %4 | %15 = OpLabel | OpReturn | OpFunctionEnd"""
     return assembled(text, "vulkan1.0")
 
 

@@ -26,7 +26,8 @@ def returning(body, declarations="", **parts):
     return module(
         "%18 = OpFunctionCall %6 %20 %13 | OpReturn",
         declarations=f"%19 = OpTypeFunction %6 %5 | {declarations}",
-        functions=f"%20 = OpFunction %6 None %19 | %21 = OpFunctionParameter %5 | %22 = OpLabel | {body} | OpFunctionEnd",
+        functions=f"""%20 = OpFunction %6 None %19 | %21 = OpFunctionParameter %5
+        %22 = OpLabel | {body} | OpFunctionEnd""",
         **parts,
     )
 
