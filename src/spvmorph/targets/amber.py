@@ -107,7 +107,8 @@ def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
         return [f"{head} SPIRV-ASM {environment}", text.rstrip(), "END", ""]
     data = native_words(binary).tobytes()
     rows = [" ".join(f"0x{byte:02x}" for byte in data[at : at + 32]) for at in range(0, len(data), 32)]
-    return [f"{head} SPIRV-HEX {environment}", *rows, "END", ""]
+    # Its reader of hexadecimal never ends if white space follows the last byte.
+    return [f"{head} SPIRV-HEX {environment}", "\n".join(rows) + "END", ""]
 
 
 def _bounds(data: bytes, leeway: Leeway, stored: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
