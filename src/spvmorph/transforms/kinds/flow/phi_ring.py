@@ -1,0 +1,132 @@
+"""A value passed round phis that read one another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvmorph.ir.constructs import nest_of
+from spvmorph.ir.grammar import op
+from spvmorph.ir.nodes import Block, Inst
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.flow import pieces
+from spvmorph.transforms.kinds.flow.editor import Editor
+from spvmorph.transforms.record import Record, literal, ref
+from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.emitter import Emitter
+from spvmorph.transforms.vocabulary.placement import before_use, belongs_in_entry_block, parts_sampled_image
+from spvmorph.transforms.vocabulary.synonymy import lane_opcode
+
+_MAX_SIZE, _MAX_TURNS, _MAX_SCALARS = 4, 3, 16
+# New loops and old together, since their turns multiply.
+_MAX_NESTED_LOOPS = 3
+
+
+class RingLoop(Record):
+    turns: int = literal(1)
+    # Such a loop hands on its values as they were before the last shift, which the phis have overwritten by then.
+    tests_last: bool = literal(2)
+    # Neither is ever taken.
+    has_break: bool = literal(3)
+    has_continue: bool = literal(4)
+
+
+def _is_small(state: State, value: Inst) -> bool:
+    return rules.traits(state, value.type).scalars <= _MAX_SCALARS
+
+
+class PassThroughPhiRing(Detour, number=1042, attempts=2, opens=("obfuscate_constants", "unroll_loop", "peel_loop")):
+    """Passes an operand through nested loops whose phis swap their values, or shift them round, on each turn."""
+
+    size: int = literal(4)
+    # Outermost first.
+    loops: Sequence[RingLoop] = ref(5)
+
+    def fits(self, state: State, value: Inst) -> bool:
+        site = before_use(self.use.user.get(state.module), self.use.position)
+        block = site.home
+        return (
+            0 < self.size <= _MAX_SIZE
+            and 0 < len(self.loops) <= _MAX_NESTED_LOOPS - pieces.loops_around(block)
+            and all(0 < loop.turns <= _MAX_TURNS for loop in self.loops)
+            and _is_small(state, value)
+            and nest_of(block).depth < pieces.MAX_DEPTH
+            and not block.is_loop_header
+            and not parts_sampled_image(site)
+            and not any(belongs_in_entry_block(state.module, later) for later in block.insts[block.insts.index(site) :])
+        )
+
+    def apply(self, state: State) -> None:
+        user = self.use.user.get(state.module)
+        code = Editor(state, self, before_use(user, self.use.position))
+        state.module.set_arg(user, self.use.position, self._through_loops(code, state.defs[self.use.value]))
+
+    def _through_loops(self, code: Editor, value: Inst) -> int:
+        head = code.site.home
+        tail = code.module.split(code.site, code.fresh())
+        if head.id in code.state.facts.dead_blocks:
+            code.state.facts.mark_dead(tail.id)
+        shifts = 0
+        for loop in reversed(self.loops):
+            shifts = loop.turns * (shifts + 1) - loop.tests_last
+        ring = [value.id if at == shifts % self.size else _decoy(code, value.type, at) for at in range(self.size)]
+        end, ring = _turn(code, head, ring, self.loops)
+        code.jump(end, tail)
+        return ring[0]
+
+    @classmethod
+    def propose(cls, gen: Builder) -> None:
+        loops = [
+            RingLoop(1 + gen.below(_MAX_TURNS), gen.chance(), gen.chance(0.3), gen.chance(0.3))
+            for _ in range(1 + gen.chance(0.4))
+        ]
+        gen.take(cls([], [], random_use(gen, _is_small)[0], gen.pick((1, 2, 2, 2, 3, _MAX_SIZE)), loops))
+
+
+def _decoy(code: Emitter, type_id: int, number: int) -> int:
+    if lane_opcode(code.module, type_id) in (op.TypeInt, op.TypeBool):
+        return code.numbers(type_id, [number + 5, number])
+    return code.constant(op.ConstantNull, type_id)
+
+
+def _turn(code: Editor, entry: Block, ring: list[int], loops: Sequence[RingLoop]) -> tuple[Block, list[int]]:
+    """Write the loops after `entry`. Gives the block that they end in, and the ring there."""
+    if not loops:
+        return entry, ring
+    loop, type_id = loops[0], code.state.defs[ring[0]].type
+    merge, latch, body, header = (code.block_after(entry) for _ in range(4))
+    code.jump(entry, header)
+    phis = [code.phi(header, type_id, {entry: value}) for value in ring]
+    at_header = [phi.id for phi in phis]
+    done, done_next = code.counter(header, entry, latch)
+    arriving: dict[Block, dict[Block, list[int]]] = {merge: {}, latch: {}}
+    if loop.tests_last:
+        code.jump(header, body)
+        code.fork(latch, code.at(latch).compare(op.SLessThan, done_next, loop.turns), header, merge)
+    else:
+        code.fork(header, code.at(header).compare(op.SLessThan, done, loop.turns), body, merge)
+        code.jump(latch, header)
+        arriving[merge][header] = at_header
+    code.head_loop(header, merge, latch)
+    for way_out in [merge] * loop.has_break + [latch] * loop.has_continue:
+        following = code.block_after(body)
+        code.fork(body, code.at(body).compare(op.SGreaterThan, done, loop.turns), way_out, following)
+        arriving[way_out][body] = at_header[::-1]
+        body = following
+    end, arriving_at_end = _turn(code, body, at_header, loops[1:])
+    code.jump(end, latch)
+    arriving[latch][end] = arriving_at_end
+
+    def joined(block: Block) -> list[int]:
+        rings = arriving[block]
+        if len(rings) == 1:
+            return next(iter(rings.values()))
+        return [code.phi(block, type_id, {way: rings[way][at] for way in rings}).id for at in range(len(ring))]
+
+    at_latch = joined(latch)
+    for phi, first, shifted in zip(phis, ring, at_latch[1:] + at_latch[:1], strict=True):
+        code.set_inputs(phi, {entry: first, latch: shifted})
+    if loop.tests_last:
+        arriving[merge][latch] = at_latch
+    return merge, joined(merge)

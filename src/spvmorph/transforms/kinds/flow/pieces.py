@@ -1,0 +1,136 @@
+"""Stretches of structured control flow with one way in, and the values that leave them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from spvmorph.ir.constructs import continue_target, merge_block, merges_naming, nest_of, structural_successors
+from spvmorph.ir.grammar import op
+from spvmorph.ir.nodes import Block, Inst
+from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary.placement import is_reachable
+from spvmorph.transforms.vocabulary.speculation import can_join
+
+_MAX_BLOCKS = 96
+# Translators nest a level or two of braces for each construct, and their languages limit that.
+MAX_DEPTH = 12
+
+
+class Piece(NamedTuple):
+    # In the order of the walk; the first is the way in.
+    blocks: dict[Block, None]
+    # The stops that it leads to.
+    escapes: list[Block]
+
+    @property
+    def insts(self) -> list[Inst]:
+        return [inst for block in self.blocks for inst in block.insts]
+
+
+def enclosed(first: Block, stops: Collection[Block], last: Block | None = None) -> Piece | None:
+    """All that `first` leads to, short of `stops` and up to `last`, if that is whole constructs entered only there."""
+    blocks, escapes, pending = {first: None}, [], [first]
+    for block in pending:
+        for target in () if block is last else structural_successors(block):
+            if target in stops:
+                escapes.append(target)
+            elif target not in blocks:
+                if len(blocks) == _MAX_BLOCKS or any(merge.block not in blocks for merge in foreign_merges(target)):
+                    return None
+                blocks[target] = None
+                pending.append(target)
+    is_closed = all(source in blocks for block in pending[1:] for source in block.predecessors)
+    return Piece(blocks, list(dict.fromkeys(escapes))) if is_closed else None
+
+
+def live_block(state: State, label: int) -> Block | None:
+    block = state.module.blocks.get(label)
+    return block if block and is_reachable(block) else None
+
+
+def foreign_merges(block: Block) -> list[Inst]:
+    """The merge instructions of other blocks that name this one."""
+    return [merge for merge in merges_naming(block) if merge.block is not block]
+
+
+def entries(block: Block) -> list[Block]:
+    """Its predecessors, less a loop's back edge."""
+    if not block.is_loop_header:
+        return block.predecessors
+    return [source for source in block.predecessors if source is not block and nest_of(source).loop is not block]
+
+
+def loop_exits(block: Block) -> list[Block]:
+    """Where a break and a continue lead from the block, or from a selection that it heads."""
+    nest = nest_of(block)
+    if nest.loop is None or nest.in_continue:
+        return []
+    return [way for way in (merge_block(nest.loop), continue_target(nest.loop)) if len(foreign_merges(way)) == 1]
+
+
+def loops_around(block: Block) -> int:
+    count, loop = 0, nest_of(block).loop
+    while loop:
+        count, loop = count + 1, nest_of(loop).loop
+    return count
+
+
+def must_reach_back_edge(block: Block) -> bool:
+    """Whether a continue construct holds the block, at any depth. Nothing there may end the function."""
+    nest = nest_of(block)
+    while nest.loop and not nest.in_continue:
+        nest = nest_of(nest.loop)
+    return nest.in_continue
+
+
+def place_of_use(user: Inst, position: int) -> Block:
+    """A phi uses a value at the end of the predecessor that it comes from."""
+    return user.home.function.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.home
+
+
+def escaping_values(state: State, blocks: Collection[Block]) -> list[Inst] | None:
+    """The values of these blocks that others use, if a phi can stand for each at all those uses."""
+    users, found = state.module.users, []
+    for inst in [inst for block in blocks for inst in block.insts if inst.id]:
+        if outside := [user.block for user in users.get(inst.id, ()) if user.block and user.block not in blocks]:
+            if not can_join(state, inst) or not all(map(is_reachable, outside)):
+                return None
+            found.append(inst)
+    return found
+
+
+def bypassed_values(state: State, source: Block, target: Block) -> list[Inst] | None:
+    """The values that a new edge would skip, if phis in its target can make up for that."""
+    dominance = source.function.dominance
+    if target.is_loop_header or not dominance.reaches(target) or not all_joinable(state, target.phis):
+        return None
+    found = []
+    skipped = dominance.immediate.get(target)
+    while skipped and not dominance.dominates(skipped, source):
+        elsewhere: list[Block] = []
+        for inst in skipped.insts:
+            places = [place_of_use(*use) for use in state.module.uses(inst.id) if use[0].block] if inst.id else []
+            others = [place for place in places if not dominance.dominates(target, place)]
+            elsewhere += others
+            if len(others) < len(places):
+                found.append(inst)
+        if _leads_to(target, elsewhere, avoiding=skipped):
+            return None
+        skipped = dominance.immediate.get(skipped)
+    return found if all_joinable(state, found) else None
+
+
+def all_joinable(state: State, values: Iterable[Inst]) -> bool:
+    return all(can_join(state, value) for value in values)
+
+
+def _leads_to(start: Block, goals: list[Block], avoiding: Block) -> bool:
+    pending = [goal for goal in dict.fromkeys(goals) if goal is not avoiding]
+    seen = {avoiding, *pending}
+    for block in pending:
+        for source in block.predecessors:
+            if source not in seen:
+                seen.add(source)
+                pending.append(source)
+    return start in seen
