@@ -8,10 +8,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from spvmorph.cli.hunt_display import Display
-from spvmorph.cli.options import add_environment, add_job, natural, positive
+from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive
 from spvmorph.hunt.campaign import hunt
 from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
-from spvmorph.transforms.step import all_passes
 
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _FOUND, _INTERRUPTED = 1, 130
@@ -34,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--jobs", type=positive, metavar="N", help="worker processes; else one for each core")
     add("--scheduler", metavar="ADDRESS", help="work on the workers of this Dask scheduler")
     add("--donors", type=Path, action="append", metavar="FILE|DIR", help="else the bundled shaders")
-    add("--only", type=_kinds, default=(), metavar="KIND,...", help="use these kinds, and those that they need first")
+    add_only(parser)
     add("--steps", type=positive, metavar="N", help="the most steps of a variant")
     add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
     add("--timeout", type=seconds, default=Plan.timeout, metavar="3s", help="for one run; a hang lasts ten times this")
@@ -43,12 +42,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_variables(parser)
     add_job(parser)
     add_environment(parser)
-
-
-def add_variables(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--env", type=_variable, action="append", default=[], metavar="NAME=VALUE", help="set this for the targets"
-    )
 
 
 def run(options: Namespace) -> int:
@@ -88,17 +81,3 @@ def seconds(text: str) -> float:
     if total := sum(float(number) * _UNITS[unit] for number, unit in parts):
         return total
     raise ArgumentTypeError("expected a time above 0")
-
-
-def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    return name, value
-
-
-def _kinds(text: str) -> tuple[str, ...]:
-    kinds = tuple(name.strip() for name in text.split(",") if name.strip())
-    if unknown := next((name for name in kinds if name not in all_passes()), None):
-        raise ArgumentTypeError(f"there is no kind {unknown!r}; `spvmorph kinds` lists them")
-    return kinds

@@ -7,8 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
-from spvmorph.cli.hunt import add_variables
-from spvmorph.cli.options import positive
+from spvmorph.cli.options import add_variables, positive
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.hunt.pages import OUTCOMES, printable
 from spvmorph.hunt.recheck import FAILS, PASSES, UNKNOWN, Stored, recheck, stored_buckets

@@ -30,9 +30,9 @@ class DaskPool:
         self._hunt = hunt
         # Its tracebacks would tear the progress display; what matters is told through `Lost`.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
-        connect: Any = distributed.Client
+        self._dask: Any = distributed
         try:
-            self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._client = self._dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise SpvmorphError(f"{address}: cannot reach a Dask scheduler there: {error}") from None
         self._addresses: dict[str, str] = {}
@@ -77,8 +77,9 @@ class DaskPool:
     def close(self) -> None:
         self._futures.clear()
         # The cluster outlives the hunt, but the drivers that its workers started for us should not.
-        with suppress(Exception):
-            self._client.run(release, self._hunt, on_error="ignore", callback_timeout=_ROLL_CALL_SECONDS)
+        if self._client.status == "running":
+            for address in set(self._addresses.values()):
+                self._dask.fire_and_forget(self._client.submit(release, self._hunt, workers=[address], pure=False))
         self._client.close()
 
     def _call_roll(self) -> None:

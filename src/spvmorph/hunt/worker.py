@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 import time
+from collections import deque
 from typing import NamedTuple
 
 from spvmorph import __version__
@@ -29,6 +30,7 @@ class _Idle(NamedTuple):
 
 # A Dask worker runs tasks on several threads, and each needs a bench to itself.
 _idle: list[_Idle] = []
+_ended: deque[str] = deque(maxlen=100)
 _lock = threading.Lock()
 
 
@@ -45,19 +47,20 @@ def work(pickled: bytes) -> bytes:
     finally:
         with _lock:
             _idle.append(_Idle(order.hunt, time.monotonic(), bench))
+        release()
     return pickle.dumps(Receipt(result, meter.read(), time.monotonic() - started))
 
 
-def release(hunt: str | None = None) -> None:
-    """End the targets of that hunt, and of any that has long been silent."""
+def release(ended: str | None = None) -> None:
+    """Close the targets of hunts that have ended, or have long been silent."""
     with _lock:
-        for idle in [each for each in _idle if each.hunt == hunt or each.since + _STALE_SECONDS < time.monotonic()]:
+        _ended.extend([ended] if ended else [])
+        for idle in [each for each in _idle if each.hunt in _ended or each.since + _STALE_SECONDS < time.monotonic()]:
             _idle.remove(idle)
             idle.bench.close()
 
 
 def _take_bench(hunt: str) -> Bench:
-    release()
     with _lock:
         if idle := next((each for each in reversed(_idle) if each.hunt == hunt), None):
             _idle.remove(idle)

@@ -1,0 +1,70 @@
+"""A real Dask scheduler and two workers, on loopback."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from spvmorph.errors import SpvmorphError
+from spvmorph.hunt.campaign import Listener, hunt
+from spvmorph.hunt.plan import Plan
+from tests.hunt.planted import COPIES, dask_scheduler, dask_worker, descendants, reference, wait_until, wrapper
+
+distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
+
+
+def test_work_goes_to_the_workers_that_have_its_target_and_outlives_one_of_them(tmp_path):
+    # The program is on the second worker's PATH alone, and the target files are on no worker's.
+    (tmp_path / "bin").mkdir()
+    program = Path(wrapper(tmp_path / "bin", "assertion").partition(":")[2])
+    (tmp_path / "rare.toml").write_text(f'name = "rare"\ntarget = "spirv-opt:{program.name}"\ncompile_only = true\n')
+    (tmp_path / "common.toml").write_text('name = "common"\ncommand = ["spirv-val", "{input}"]\n')
+    targets = [str(tmp_path / "rare.toml"), str(tmp_path / "common.toml")]
+
+    class Saboteur(Listener):
+        def __init__(self):
+            self.notices, self.variants_at_kill, self.is_done = [], None, False
+
+        def on_notice(self, text):
+            self.notices.append(text)
+
+        def on_progress(self, summary):
+            for path in targets:
+                Path(path).unlink(missing_ok=True)
+            runs = summary.totals.runs
+            if self.variants_at_kill is None and runs.get("common", {}).get("ok", 0) > runs.get("rare", {}).get(
+                "crash", 1e9
+            ):
+                first.kill()
+                self.variants_at_kill = summary.variants
+            is_shrunk = any(bucket.finding.reduced for bucket in summary.buckets)
+            self.is_done = bool(self.notices) and is_shrunk and summary.variants > self.variants_at_kill + 5
+
+        def should_stop(self):
+            return self.is_done
+
+    with (
+        dask_scheduler(tmp_path) as address,
+        dask_worker(address, tmp_path / "first") as first,
+        dask_worker(address, tmp_path / "second", PATH=f"{program.parent}:{os.environ['PATH']}") as second,
+    ):
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=240)
+        plan = Plan(
+            tmp_path / "out",
+            [reference(tmp_path)],
+            [],
+            targets,
+            seconds=240,
+            scheduler=address,
+            only=[COPIES],
+            steer=False,
+        )
+        saboteur = Saboteur()
+        summary = hunt(plan, saboteur)
+        assert saboteur.is_done and summary.workers == 1 and not summary.own_faults
+        [bucket] = summary.buckets
+        assert (bucket.finding.cause.target, bucket.finding.steps) == ("rare", 1)
+        wait_until(lambda: not descendants(second.pid))
+        with pytest.raises(SpvmorphError, match="no worker can run the hunt: absent-opt: no such program"):
+            hunt(Plan(tmp_path / "other", plan.references, [], ["spirv-opt:absent-opt"], scheduler=address))
