@@ -39,10 +39,13 @@ def _changeable_owner(state: State, parameter_id: int) -> Function | None:
     return _changeable(state, owner_of_parameter(state.module, state.defs[parameter_id]).id)
 
 
+def _has_few_calls(function: Function) -> bool:
+    return len(function.module.users.get(function.id, ())) <= _ENOUGH_CALLS
+
+
 def _random_function(gen: Builder, least_parameters: int) -> Function:
     def fits(function: Function) -> bool:
-        is_modest = len(gen.module.users.get(function.id, ())) <= _ENOUGH_CALLS
-        return len(function.params) >= least_parameters and is_modest and not is_entry_point(function)
+        return len(function.params) >= least_parameters and _has_few_calls(function) and not is_entry_point(function)
 
     return gen.pick_where(gen.module.functions, fits)
 
@@ -202,8 +205,8 @@ def _movable_parameters(gen: Builder) -> tuple[Function, list[Inst]]:
         found = rules.traits(gen.state, param.type)
         return 0 < found.scalars <= _ENOUGH_SCALARS and found.depth < 6 and not found.has_block
 
-    function = _random_function(gen, 1)
-    return function, gen.shuffled(filter(is_movable, function.params))
+    function = owner_of_parameter(gen.module, gen.pick_where(gen.module.by_opcode[op.FunctionParameter], is_movable))
+    return function, gen.shuffled(filter(is_movable, function.params)) if _has_few_calls(function) else []
 
 
 class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "store"), needs=("add_parameter",)):
