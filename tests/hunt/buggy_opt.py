@@ -58,7 +58,7 @@ def max_to_min(words, at):
 
 
 def now_and_then(words, at):
-    with open(f"{sys.argv[0]}.calls", "ab") as calls:
+    with open(f"{sys.argv[0]}.calls", "ab", buffering=0) as calls:
         if calls.tell() % 2 == calls.write(b".") - 1:
             die(SIGABRT, "LLVM ERROR: lost a race\n")
 

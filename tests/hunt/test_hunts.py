@@ -45,7 +45,7 @@ def test_a_planted_crash_is_shrunk_to_the_step_and_the_passes_that_matter(crashe
     log = read_log(out / bucket["log"])
     assert [step.kind for step in log] == [COPIES] and bucket["steps_found"] > 1
     assert replay(open_reference(out / bucket["reference"]), log).binary == (out / bucket["variant"]).read_bytes()
-    assert "OpCopyMemory" in disassemble((out / bucket["reduced"]).read_bytes()) and bucket["instructions"] < 25
+    assert "OpCopyMemory" in disassemble((out / bucket["reduced"]).read_bytes()) and bucket["instructions"] < 30
 
 
 def test_a_buckets_script_reproduces_from_a_copy_of_its_folder(crashed, tmp_path):

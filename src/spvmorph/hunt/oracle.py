@@ -16,8 +16,9 @@ from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, symptom_of
 from spvmorph.hunt.meter import COMPILING, Meter
 from spvmorph.hunt.subject import Subject
 from spvmorph.inputs.job import Outputs
-from spvmorph.interpret.compare import Difference, compare, variant_fault
+from spvmorph.interpret.compare import Difference, compare, confirmed, variant_fault
 from spvmorph.interpret.results import (
+    BOUNDED,
     EXACT,
     FREE,
     Expected,
@@ -98,12 +99,12 @@ class Oracle:
             raise OwnFaultError(f"the variant is invalid: {complaint}")
         # A tool fails before anything runs.
         if not self.runs or (outcome.status != "ok" and self.target.driver) or outcome.status == INVALID:
-            return self._judge(outcome, None)
+            return self._judge(outcome, None, None)
         own = self.vouch(binary)
         if own is None and outcome.status == "ok":
             # If the interpreter runs the reference and not its variant, another variant can show the bug.
             return None if self.subject.expected else self._unconfirmed(outcome, expected)
-        return self._judge(outcome, own)
+        return self._judge(outcome, expected, own)
 
     def on_module(self, binary: bytes, passes: Passes, budget: int) -> Failure | None:
         """For a valid module with a result of its own. One that is not well defined never fails."""
@@ -111,7 +112,7 @@ class Oracle:
         if self.runs and not own:
             return None
         outcome = self._run(binary, passes)
-        return self._judge(outcome, own) if self._is_suspect(outcome, own) else None
+        return self._judge(outcome, own, own) if self._is_suspect(outcome, own) else None
 
     def result_of(self, binary: bytes, budget: int) -> Expected | None:
         try:
@@ -158,7 +159,8 @@ class Oracle:
             return True
         return bool(expected and outcome.outputs and compare(expected, outcome.outputs, 1))
 
-    def _judge(self, outcome: Outcome, own: Expected | None) -> Failure | None:
+    def _judge(self, outcome: Outcome, expected: Expected | None, own: Expected | None) -> Failure | None:
+        """`own` is the module's result on the interpreter, and `expected` that of its reference."""
         if outcome.status == HANG:
             is_small = own and own.work <= _MOST_WORK_FOR_A_HANG and own.loop_turns <= _MOST_LOOP_TURNS
             # A tool hangs before its output is run.
@@ -166,27 +168,30 @@ class Oracle:
             return Failure(HANG, "", outcome.message, outcome) if is_sure else None
         if outcome.status != "ok":
             return Failure(outcome.status, symptom_of(outcome.message, outcome.frames), outcome.message, outcome)
-        if own is None or own.loop_turns > _MOST_LOOP_TURNS or not self._is_suspect(outcome, own):
+        if not (own and expected) or own.loop_turns > _MOST_LOOP_TURNS:
+            return None
+        if outcome.outputs and not confirmed(expected, own, outcome.outputs):
             return None
         if outcome.translated:
-            return self._judge_translation(outcome, outcome.translated, own)
-        return _wrong(outcome, own, outcome.outputs)
+            return self._judge_translation(outcome, outcome.translated, expected, own)
+        return _wrong(outcome, expected, outcome.outputs)
 
-    def _judge_translation(self, outcome: Outcome, translated: bytes, own: Expected) -> Failure | None:
+    def _judge_translation(
+        self, outcome: Outcome, translated: bytes, expected: Expected, own: Expected
+    ) -> Failure | None:
         """The driver that ran a tool's output may be the one at fault, so the interpreter decides."""
         try:
             theirs = interpret(parse(translated), self.subject.job, 50 * own.work + 20_000)
         except UnsupportedError:
             return None
         except OutOfBudgetError:
-            return Failure(WRONG, "", "its output does not end", outcome, own, outcome.outputs)
+            return Failure(WRONG, "", "its output does not end", outcome, expected, outcome.outputs)
         except UndefinedBehaviourError as error:
-            return Failure(WRONG, "", f"its output is undefined: {error}", outcome, own, outcome.outputs)
-        if compare(own, theirs.outputs, 1) and compare(theirs, own.outputs, 1):
-            return _wrong(outcome, own, theirs.outputs)
-        if (fault := variant_fault(own, theirs)) and not compare(own, theirs.outputs, 1):
-            message = fault.replace("the variant", "its output")
-            return Failure(WRONG, "", message, outcome, own, outcome.outputs)
+            return Failure(WRONG, "", f"its output is undefined: {error}", outcome, expected, outcome.outputs)
+        if confirmed(expected, own, theirs.outputs):
+            return _wrong(outcome, expected, theirs.outputs)
+        if not compare(expected, theirs.outputs, 1) and (fault := variant_fault(expected, theirs)):
+            return Failure(WRONG, "", fault.replace("the variant", "its output"), outcome, expected, outcome.outputs)
         return None
 
     def _unconfirmed(self, outcome: Outcome, expected: Expected | None) -> Failure | None:
@@ -219,10 +224,10 @@ def _loosely(outputs: Outputs, again: Outputs) -> Expected:
         # Zero and all that looks like a normal number are taken for floats, and NaNs are left out.
         floats = np.flatnonzero(((exponents > 0) | (words << 1 == 0)) & (exponents < 0xFF))
         codes = np.where(exponents == 0xFF, FREE, EXACT)
-        codes[floats] = 4
+        codes[floats] = BOUNDED
         if data != again[name]:
             codes[:], floats = FREE, floats[:0]
         bounds = _BLIND_TOLERANCE * (1 + abs(words[floats].view("<f4").astype(np.float64)))
         by_byte = np.pad(np.repeat(codes, 4), (0, len(data) % 4), constant_values=FREE).astype(np.uint8)
-        leeway[name] = Leeway(by_byte, {4: (4 * floats, bounds)})
+        leeway[name] = Leeway(by_byte, {"<f4": (4 * floats, bounds)})
     return Expected(outputs, leeway, 0, 0, frozenset(), False)

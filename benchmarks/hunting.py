@@ -1,0 +1,218 @@
+"""The slow checks and the figures of the hunt: `python -m benchmarks.hunting --help`. Exits 1 if one falls short."""
+
+import argparse
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from spvmorph.generate.variant import Variant, generate
+from spvmorph.hunt.campaign import Listener, hunt
+from spvmorph.hunt.plan import Plan
+from spvmorph.hunt.recheck import FAILS, recheck, stored_buckets
+from spvmorph.hunt.store import Store
+from spvmorph.ir.grammar import op
+from spvmorph.toolchain.shader import bundled_shaders
+from spvmorph.transforms.facts.file import FactConstantUniform, facts_schema
+from spvmorph.transforms.log import read_log
+from spvmorph.transforms.reference import Reference
+from tests.hunt.buggy_opt import TEN_BUGS
+from tests.hunt.planted import SPVMORPH, compiler, descendants, findings, running, wrapper
+
+
+def bugs(options, folder):
+    """Ten bugs planted in a wrapper of spirv-opt give 10 to 12 buckets, and none is missed."""
+    target = wrapper(folder, *TEN_BUGS, optimises=options.optimise)
+    out = folder / "out"
+    summary = hunt(Plan(out, targets=[target], seconds=options.seconds or 300, timeout=1, **_common(options)))
+    buckets = stored_buckets(out)
+
+    def failing(planted, among):
+        verdicts = recheck(among, environment={"PLANTED": planted})
+        return [verdict.bucket for verdict in verdicts if verdict.status == FAILS]
+
+    real = failing("", buckets)
+    planted = [bucket for bucket in buckets if bucket not in real]
+    missed = []
+    for name, (outcome, *_) in TEN_BUGS.items():
+        own = failing(name, [bucket for bucket in planted if bucket.finding.cause.outcome == outcome])
+        print(f"  {name}: {'; '.join(f'{bucket.number}. {bucket.signature}' for bucket in own) or 'MISSED'}")
+        missed += [name] * (not own)
+    print(f"{len(planted)} buckets for 10 planted bugs, {len(missed)} missed, and {len(real)} for real bugs")
+    print(f"{summary.variants} variants; {summary.waiting} failures still wait")
+    return 10 <= len(planted) <= 12 and not missed and _scripts_reproduce(out)
+
+
+def kills(options, folder):
+    """Twenty kills at random moments lose no bucket, no count and no file, and repeat no seed."""
+    target = compiler(folder, "assertion", "panic", "silent_extract", "silent_multiply", "lost_type", "mixed_types")
+    out, dice = folder / "out", random.Random(options.seed)
+    command = [*SPVMORPH, "hunt", "--out", out, "--target", target, "--steps", 60, "--jobs", options.jobs or 1]
+    before, reserved, faults = findings(out), 0, 0
+    for number in range(1, 22):
+        with running(*command, "--time", "forever" if number <= 20 else 5) as process:
+            time.sleep(dice.uniform(0.3, options.seconds or 8)) if number <= 20 else process.wait()
+        after = findings(out)
+        counts = Counter()
+        for bucket in after["buckets"]:
+            counts.update(dict.fromkeys([bucket["signature"], *bucket["merged"]], bucket["count"]))
+            faults += not all((out / bucket[key]).is_file() for key in ("reference", "variant", "log", "script"))
+        faults += sum(counts[bucket["signature"]] < bucket["count"] for bucket in before["buckets"])
+        if after["variants"]:
+            with Store(out) as store:
+                seeds = [entry.finding.seed for entry in store.entries() if entry.finding.seed is not None]
+                next_number = store.note("totals")["next_number"]
+            # New variants must have come from numbers beyond all that were set aside before.
+            faults += next_number - reserved < after["variants"] - before["variants"]
+            faults += any(seed % (1 << 40) >= next_number for seed in seeds)
+            reserved = next_number
+        faults += after["variants"] < before["variants"]
+        before = after
+    print(f"after 20 kills: {before['variants']} variants, {len(before['buckets'])} buckets, {faults} losses")
+    return bool(before["buckets"]) and not faults
+
+
+def cores(options, _):
+    """Two cores give at least 1.8 times one core's variants. It needs a quiet machine."""
+    allowed, rates = sorted(os.sched_getaffinity(0)), []
+    for count in (1, 2):
+        os.sched_setaffinity(0, allowed[:count])
+        with tempfile.TemporaryDirectory() as out:
+            # With nothing shrunk and nothing steered, both runs do the same work for each variant.
+            settings = {"shrink_share": 0, "grace": 0, "steer": False, "steps": 300, "seed": options.seed}
+            targets = options.target or ["lavapipe", "spirv-opt"]
+            summary = hunt(Plan(Path(out), targets=targets, seconds=options.seconds or 60, jobs=count, **settings))
+        rates.append(summary.variants / summary.seconds)
+    os.sched_setaffinity(0, allowed)
+    print(f"{rates[0]:.1f} variants a second on one core, {rates[1]:.1f} on two: {rates[1] / rates[0]:.2f} times")
+    return rates[1] >= 1.8 * rates[0]
+
+
+def long(options, folder):
+    """A hunt on all local targets: flat memory, little overhead, a light coordinator, and scripts that reproduce."""
+    out, samples = folder / "out", []
+
+    class Sampler(Listener):
+        def on_progress(self, summary):
+            if summary.is_searching and summary.seconds >= len(samples) * 2:
+                workers = sum(map(_resident_mib, descendants(os.getpid())))
+                samples.append((_resident_mib(os.getpid()), workers))
+
+    started = time.process_time()
+    summary = hunt(Plan(out, targets=options.target, seconds=options.seconds or 1800, **_common(options)), Sampler())
+    coordinator, cpu = time.process_time() - started, summary.totals.cpu
+    total = sum(cpu.values())
+    print(f"{summary.variants} variants and {len(summary.buckets)} buckets in {total:.0f} CPU-seconds")
+    print("CPU:", ", ".join(f"{activity} {spent / total:.1%}" for activity, spent in sorted(cpu.items())))
+    feeds = (total - coordinator) / coordinator
+    print(f"coordinator: {1e3 * coordinator / summary.variants:.2f} ms a variant; one core feeds {feeds:.0f} workers")
+    quarter, is_flat = len(samples) // 4, True
+    for column, name in enumerate(["coordinator", "workers and targets"]):
+        means = [sum(row[column] for row in samples[at * quarter :][:quarter]) / quarter for at in range(4)]
+        print(f"memory of {name}, by quarter: {', '.join(f'{mean:.0f}' for mean in means)} MiB")
+        is_flat &= means[3] <= 1.15 * means[1]
+    print(f"disk: {sum(path.stat().st_size for path in out.rglob('*')) / 2**20:.1f} MiB")
+    return _scripts_reproduce(out) and is_flat and cpu["other"] <= 0.15 * total and feeds >= 200
+
+
+@dataclass(frozen=True)
+class PeerGenerator:
+    """spirv-fuzz in the place of our generator, with the facts of the kind that it survives: float uniforms."""
+
+    program: str
+
+    def __call__(self, reference, seed, recipe):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "in.spv").write_bytes(reference.shader.binary)
+            (folder / "in.facts").write_text(facts_schema().to_json(_float_uniform_facts(reference)))
+            (folder / "donors").write_text("".join(f"{path}\n" for path in bundled_shaders()))
+            caps = ["prlimit", "--as=4000000000", "--core=0", "timeout", "3"]
+            command = [self.program, "in.spv", "-o", "out.spv", "--donors=donors", f"--seed={seed % 4294967291}"]
+            subprocess.run([*caps, *command], cwd=folder, capture_output=True, check=True)
+            binary = (folder / "out.spv").read_bytes()
+            if complaint := reference.shader.validator.complaint(binary):
+                raise ValueError(complaint)
+            return Variant(binary, read_log(folder / "out.transformations"))
+
+
+def _float_uniform_facts(reference):
+    uniforms = [fact for fact in reference.facts if isinstance(fact, FactConstantUniform)]
+    state = Reference(reference.shader, uniforms).start()
+    is_float = (state.module.defs[known.type].op == op.TypeFloat for known in state.facts.uniforms)
+    return [fact for fact, keep in zip(uniforms, is_float, strict=True) if keep]
+
+
+def peer(options, folder):
+    """Our generator and the peer's, on the same references, targets, oracle and CPU time. Read the buckets too."""
+    if not options.peer:
+        sys.exit("this needs --peer PATH")
+    found = {}
+    for name, generator in {"spvmorph": generate, "spirv-fuzz": PeerGenerator(os.path.abspath(options.peer))}.items():
+        limits = {"seconds": None, "cpu_seconds": options.seconds or 1200, "steer": generator is generate}
+        summary = hunt(Plan(folder / name, targets=options.target, generator=generator, **limits, **_common(options)))
+        # A bug counts only if its reference passes.
+        buckets = [
+            each for each in summary.buckets if each.finding.steps and not (each.finding.doubt or each.finding.flaky)
+        ]
+        first = f"the first after {min(each.seconds for each in buckets):.0f} s" if buckets else "none at all"
+        print(f"{name}: {summary.variants} variants, {len(buckets)} confirmed buckets, {first}")
+        for each in buckets:
+            print(f"  {each.number}. {each.finding.cause.target}, {each.finding.cause.outcome}: {each.signature}")
+        found[name] = len(buckets)
+    print(f"{found['spvmorph'] / max(found['spirv-fuzz'], 1):.1f} times the peer's buckets")
+    return found["spvmorph"] >= 3 * max(found["spirv-fuzz"], 1)
+
+
+def _common(options):
+    return {"seed": options.seed, "jobs": options.jobs}
+
+
+def _scripts_reproduce(out):
+    buckets, failed = [bucket for bucket in findings(out)["buckets"] if not bucket["flaky"]], []
+    for bucket in buckets:
+        with tempfile.TemporaryDirectory() as elsewhere:
+            copy = shutil.copytree(out / bucket["folder"], Path(elsewhere, "copy"))
+            failed += [bucket["number"]] * (subprocess.run(copy / "reproduce.sh", capture_output=True).returncode != 1)
+    print(f"{len(buckets) - len(failed)} of {len(buckets)} scripts reproduce from a copy", *failed)
+    return not failed
+
+
+def _resident_mib(pid):
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    except OSError:
+        return 0
+
+
+CHECKS = {check.__name__: check for check in (bugs, kills, cores, long, peer)}
+
+
+def main():
+    listing = "\n".join(f"{name:6} {check.__doc__}" for name, check in CHECKS.items())
+    parser = argparse.ArgumentParser(description=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("--seconds", type=float, help="of each hunt; for `peer`, of CPU; for `kills`, the longest life")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--target", action="append", default=[])
+    parser.add_argument("--optimise", action="store_true", help="for `bugs`: the wrapper runs the real passes too")
+    parser.add_argument("--peer", metavar="PATH", help="the spirv-fuzz program")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder, and leave it")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.keep:
+            options.keep.mkdir(parents=True)
+        is_met = CHECKS[options.check](options, (options.keep or Path(scratch)).resolve())
+    print("met" if is_met else "NOT MET")
+    return int(not is_met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
