@@ -2,6 +2,8 @@
 
 import argparse
 import gc
+import hashlib
+import json
 import re
 import statistics
 import subprocess
@@ -11,13 +13,19 @@ import time
 import traceback
 from bisect import bisect_left
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
+from benchmarks.meaning import meaning_fault, settled
 from spvmorph.errors import InputError
 from spvmorph.generate.donors import lazy_donors
+from spvmorph.generate.job_facts import with_job_facts
 from spvmorph.generate.variant import Recipe, generate_unchecked
-from spvmorph.toolchain.shader import bundled_shaders
+from spvmorph.targets.catalogue import open_target
+from spvmorph.toolchain.shader import BUNDLED, bundled_shaders
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
 from spvmorph.transforms.log import log_schema
@@ -26,6 +34,8 @@ from spvmorph.transforms.replay import APPLIED, replay
 from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
 from tests.same_module import canonical
+
+HASHES = json.loads((Path(__file__).parent.parent / "tests/data/expected.json").read_text())
 
 
 class FaultError(Exception):
@@ -62,10 +72,27 @@ def check_subset(reference, variant, rng):
 
 
 def check_meaning(reference, variant):
-    from benchmarks.meaning import meaning_fault
-
     if meaning_fault(reference, variant.binary):
         blame(variant.steps, lambda steps: meaning_fault(reference, replay(reference, steps).binary))
+
+
+@lru_cache(maxsize=100)
+def with_the_hunts_facts(reference):
+    known = settled(reference)
+    return with_job_facts(reference, *known) if known else reference
+
+
+def check_target(reference, variant, target):
+    job, _ = settled(reference)
+    outcome = target.run(variant.binary, job)
+    if outcome.status == "ok":
+        words = np.frombuffer(outcome.outputs.raw(), np.uint32)
+        # The hashes of frames are taken with -0.0 written as 0.0.
+        canonical_words = np.where(words == 1 << 31, 0, words) if ".frag" in reference.shader.path.name else words
+        if hashlib.sha256(canonical_words.tobytes()).hexdigest() == HASHES[reference.shader.path.stem]:
+            return
+    blamed = meaning_fault(reference, variant.binary) or "the interpreter gives the right result, so the fault is its"
+    raise FaultError(f"{target.name}: {outcome.message or 'another hash'}; {blamed}")
 
 
 def check_peer(reference, variant, peer):
@@ -94,6 +121,9 @@ def arguments():
     parser.add_argument("--replay", action="store_true", help="check that the log replays to the same bytes")
     parser.add_argument("--subsets", action="store_true", help="check that a random subset gives a valid module")
     parser.add_argument("--meaning", action="store_true", help="check on the interpreter that the result is kept")
+    parser.add_argument("--job-facts", action="store_true", help="add the facts that a hunt finds, for odd seeds")
+    parser.add_argument("--target", help="check that this target gives the hash in tests/data/expected.json")
+    parser.add_argument("--shared", action="store_true", help="only the shaders in tests/data/expected.json")
     parser.add_argument("--allow", action="store_true", help="let variants add capabilities and raise the version")
     parser.add_argument("--peer", help="check that this spirv-fuzz replays the log to the same module")
     return parser.parse_args()
@@ -107,7 +137,8 @@ def references(places):
 
 def main():
     options = arguments()
-    opened = references(options.shaders)
+    opened = references([BUNDLED / f"{name}.spv" for name in HASHES] if options.shared else options.shaders)
+    target = options.target and open_target(options.target)
     paths = list(opened)
     freedom = Freedom(lazy_donors(bundled_shaders()), own_kinds=not options.peer)
     if options.allow:
@@ -123,6 +154,8 @@ def main():
             refused.add(path)
             continue
         opened[path] = reference if len(paths) < 100 else None
+        if options.job_facts and seed // len(paths) % 2:
+            reference = with_the_hunts_facts(reference)
         try:
             start = time.process_time()
             variant = generate_unchecked(reference, seed, recipe)
@@ -140,6 +173,8 @@ def main():
                 check_subset(reference, variant, Random(seed))
             if options.meaning:
                 check_meaning(reference, variant)
+            if target:
+                check_target(reference, variant, target)
             if options.peer:
                 check_peer(reference, variant, options.peer)
         except Exception as error:
@@ -156,6 +191,8 @@ def main():
     print(
         f"{steps / sum(seconds):.0f} steps a CPU-second; the slowest took {max(seconds) / median:.1f} times the median"
     )
+    if target:
+        target.close()
     print("kinds not seen:", ", ".join(kind for kind in options.only or all_kinds() if kind not in kinds) or "none")
     return bool(faults)
 
