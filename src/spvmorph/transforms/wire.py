@@ -174,7 +174,7 @@ def _pair_tuple(message: Any) -> tuple[int, int]:
 def _json_fields(cls: type[Record]) -> list[tuple[str, str, Convert | None]]:
     def converter(field: Field) -> Convert | None:
         if field.choices:
-            return lambda value: field.choices[value] if 0 <= value < len(field.choices) else value
+            return _each(field, lambda value: field.choices[value] if 0 <= value < len(field.choices) else value)
         if field.element is int:
             return None
         return _each(field, {bool: bool, tuple: _pair_dict}.get(field.element, _as_json))
