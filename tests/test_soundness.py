@@ -1,5 +1,7 @@
 """Every kind keeps a shader well defined, and keeps its result, by the interpreter."""
 
+from __future__ import annotations
+
 import re
 from random import Random
 

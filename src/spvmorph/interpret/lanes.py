@@ -102,5 +102,5 @@ class Lanes:
         inst = self._module.defs[origin]
         if inst.op != op.Variable:
             return f"an undefined value from %{origin} ({opcode_name(inst.op)})"
-        names = [words_string(user.args[1:]) for user in self._module.users[origin] if user.op == op.Name]
-        return f"an undefined value from the unset variable %{origin}" + "".join(f" ({name})" for name in names if name)
+        name = next((words_string(user.args[1:]) for user in self._module.users[origin] if user.op == op.Name), "")
+        return f"an undefined value from the unset variable %{origin}" + f" ({name})" * bool(name)

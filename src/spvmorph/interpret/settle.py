@@ -13,6 +13,8 @@ from spvmorph.ir.module import Module
 ATTEMPTS = 8
 # Running out of budget is slow, so it is not tried for long.
 _OVERRUNS = 2
+# The work, in instructions, after which a well-defined job will do however little of it is compared.
+_PATIENCE = 30_000
 
 
 class Settled(NamedTuple):
@@ -43,7 +45,8 @@ def settle(
                 break
         else:
             found.append(Settled(job, expected))
-            if expected.compared_share >= wanted_share or not expected.leeway:
+            spent = sum(each.expected.work for each in found)
+            if expected.compared_share >= wanted_share or not expected.leeway or spent > _PATIENCE:
                 break
     if not found:
         raise failures[0]
