@@ -11,7 +11,7 @@ from spvmorph.ir.opcodes import RETURNS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.flow import pieces
 from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep, phi_inputs
-from spvmorph.transforms.record import literal, ref
+from spvmorph.transforms.record import Record, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.edges import add_phi_inputs, drop_phi_inputs
 
@@ -19,6 +19,10 @@ _LEVELS = ("IF", "IF_ELSE", "SWITCH_DEFAULT", "SWITCH_CASE", "LOOP")
 _IF, _IF_ELSE, _SWITCH_DEFAULT, _SWITCH_CASE, _LOOP = range(len(_LEVELS))
 _LEAVES_FUNCTION = RETURNS | {op.Kill, op.TerminateInvocation}
 _OPENS = ("add_switch_case", "obfuscate_constants", "merge_function_returns", "inline_function", "store")
+
+
+class ExitLevel(Record):
+    construct: int = literal(1, choices=_LEVELS)
 
 
 class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
@@ -31,7 +35,7 @@ class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
     # The loop's merge block or continue target, or 0 for the return or kill that ends `source`.
     target: int = ref(4)
     # Outermost first.
-    levels: Sequence[int] = literal(5, choices=_LEVELS)
+    levels: Sequence[ExitLevel] = ref(5)
 
     def plan(self, state: State) -> Block | None:
         source = pieces.live_block(state, self.source)
@@ -39,7 +43,7 @@ class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
             return None
         if not 0 < len(self.levels) <= pieces.MAX_DEPTH - nest_of(source).depth:
             return None
-        if not all(0 <= level <= _LOOP - bool(self.target) for level in self.levels):
+        if not all(0 <= level.construct <= _LOOP - bool(self.target) for level in self.levels):
             return None
         if not self.target:
             return source if source.terminator.op in _LEAVES_FUNCTION else None
@@ -57,7 +61,7 @@ class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
             drop_phi_inputs(module, target, outermost.id)
         block, leaving = outermost, []
         for level in self.levels:
-            block, dead_ends = _open(code, block, level)
+            block, dead_ends = _open(code, block, level.construct)
             leaving += dead_ends
         for end in [block, *leaving]:
             module.rewrite(end.terminator, opcode, args[:])
@@ -80,7 +84,7 @@ class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
             source = gen.pick_where(gen.module.blocks[target].predecessors, lambda block: not block.is_loop_header)
         else:
             source, target = gen.instruction(sorted(_LEAVES_FUNCTION)).home, 0
-        levels = [gen.below(_LOOP + (not target)) for _ in range(1 + gen.below(3))]
+        levels = [ExitLevel(gen.below(_LOOP + (not target))) for _ in range(1 + gen.below(3))]
         gen.take(cls([], [], source.id, target, levels))
 
 
