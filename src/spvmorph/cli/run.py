@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from spvmorph.cli.options import add_job, add_shader, positive
+from spvmorph.cli.options import add_job, add_shader, add_variables, positive
 from spvmorph.errors import InputError
-from spvmorph.files import blaming, write_whole
+from spvmorph.files import write_whole
+from spvmorph.generate.job_facts import settled_job
 from spvmorph.inputs.job import Job
-from spvmorph.inputs.job_file import job_text, shader_job_beside
-from spvmorph.inputs.make import make_job
-from spvmorph.interpret.results import NoResultError
-from spvmorph.interpret.settle import settle
+from spvmorph.inputs.job_file import job_text
+from spvmorph.inputs.layout import UnrunnableError
+from spvmorph.interpret.results import Expected, NoResultError
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Outcome
 from spvmorph.transforms.reference import Reference, open_reference
@@ -36,9 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--passes", type=str.split, metavar="FLAGS", help="an optimiser's passes, as in --passes='-Os --ccp'"
     )
-    parser.add_argument(
-        "--env", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="set a variable for the target"
-    )
+    add_variables(parser)
     parser.add_argument(
         "--timeout", type=positive, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="when to call it a hang"
     )
@@ -48,10 +46,10 @@ def run(options: Namespace) -> int:
     reference = open_reference(options.shader, options.target_env)
     binary = reference.shader.binary
     with open_target(options.target, dict(options.env)) as target:
-        job = _settled_job(reference, options)
+        job, expected = settled_job(reference, options.job, options.entry_point)
         files = {options.save_job: job_text(job).encode()} if options.save_job else {}
         if options.amber:
-            files[options.amber] = _amber_test(reference, job).encode()
+            files[options.amber] = _amber_test(reference, job, expected).encode()
         outcome = target.run(binary, job, options.timeout, options.passes)
     if outcome.status == "ok" and outcome.outputs is None and options.dump:
         cause = (outcome.downstream or outcome).message or f"{target.name} only compiles"
@@ -66,34 +64,13 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    return name, value
-
-
-def _settled_job(reference: Reference, options: Namespace) -> Job:
-    """The interpreter chooses among made-up inputs whatever the target, so that all targets get the same ones."""
-    module, job_file = reference.shader.module, options.job or shader_job_beside(options.shader)
-
-    def make(attempt: int) -> Job:
-        with blaming(options.shader):
-            return make_job(module, reference.uniform_values, job_file, options.entry_point, attempt)
-
-    try:
-        return settle(module, make)[0]
-    except NoResultError:
-        return make(0)
-
-
-def _amber_test(reference: Reference, job: Job) -> str:
-    from spvmorph.inputs.layout import UnrunnableError
-    from spvmorph.interpret.run import interpret
+def _amber_test(reference: Reference, job: Job, expected: Expected | NoResultError) -> str:
     from spvmorph.targets.amber import amber_script
 
     try:
-        return amber_script(reference.shader.binary, job, interpret(reference.shader.module, job))
+        if isinstance(expected, NoResultError):
+            raise expected
+        return amber_script(reference.shader.binary, job, expected)
     except (NoResultError, UnrunnableError) as error:
         raise InputError(reference.shader.path, f"no Amber test can be written: {error}") from None
 

@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
 
 def _show_features(spec: str) -> None:
     with open_target(spec) as target:
-        version, (capabilities, extensions, spirv_version) = target.version, target.features
+        version, (capabilities, extensions, spirv_version, _) = target.version, target.features
     names = None if capabilities is None else {CAPABILITY_NAMES[each] for each in capabilities}
     print(f"{target.name}: {version}")
     print(f"SPIR-V: up to 1.{spirv_version >> 8 & 0xFF}")

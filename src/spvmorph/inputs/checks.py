@@ -7,8 +7,9 @@ from collections.abc import Collection
 
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, WORD_TYPES
+from spvmorph.inputs.interface import MAX_DESCRIPTORS, Interface
 from spvmorph.inputs.job import POSITION, Image, Job, Slot, address_of
-from spvmorph.inputs.reflection import MAX_DESCRIPTORS, MAX_LOCATIONS, Interface
+from spvmorph.inputs.reflection import MAX_LOCATIONS
 
 MAX_RESOURCE_BYTES = 64 << 20
 MAX_FRAME_SIDE = 2048

@@ -15,19 +15,12 @@ from spvmorph.files import blaming
 from spvmorph.inputs import checks
 from spvmorph.inputs.checks import demand
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS, WORD_TYPES
+from spvmorph.inputs.interface import BufferUse, ImageUse, Interface
 from spvmorph.inputs.job import Buffer, Image, Job, Place, Pointee, Sampler, StageInput, address_of
 from spvmorph.inputs.job_file import read_settings
 from spvmorph.inputs.layout import DETAIL, KIND, LETTERS, OFFSET, Shape, UnrunnableError, store
 from spvmorph.inputs.made_up import Values, hashed_words
-from spvmorph.inputs.reflection import (
-    BufferUse,
-    ImageUse,
-    Interface,
-    Leaf,
-    entry_name,
-    entry_point_of,
-    spec_constants,
-)
+from spvmorph.inputs.reflection import Leaf, entry_name, entry_point_of, spec_constants
 from spvmorph.inputs.settings import (
     BufferSettings,
     Contents,

@@ -1,31 +1,23 @@
-"""What an entry point reads and writes."""
+"""A module's entry points, their specialisation constants, and the inputs and outputs of their stages."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
-from spvmorph.inputs.formats import FORMATS, FULL_FORMATS
-from spvmorph.inputs.job import POSITION, RUNNABLE_STAGES, Place, Slot
+from spvmorph.inputs.job import POSITION, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
 from spvmorph.ir import types
-from spvmorph.ir.calls import callees_closure
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import (
     BuiltIn,
-    Capability,
     Decoration,
-    Dim,
-    ExecutionMode,
     ExecutionModel,
-    ImageFormat,
-    StorageClass,
 )
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.operands import opcode_name, words_string
+from spvmorph.ir.operands import words_string
 
 STAGES = {
     ExecutionModel.GLCompute: "compute", ExecutionModel.Fragment: "fragment", ExecutionModel.Vertex: "vertex",
@@ -36,46 +28,7 @@ STAGES = {
     ExecutionModel.AnyHitKHR: "any hit", ExecutionModel.ClosestHitKHR: "closest hit",
     ExecutionModel.MissKHR: "miss", ExecutionModel.CallableKHR: "callable",
 }  # fmt: skip
-MAX_DESCRIPTORS = 1024
 MAX_LOCATIONS = 128
-RUNTIME_DESCRIPTORS = 4
-
-_DIMS = {
-    Dim.Dim1D: "1d", Dim.Dim2D: "2d", Dim.Dim3D: "3d", Dim.Cube: "cube", Dim.Buffer: "buffer", Dim.SubpassData: "2d",
-}  # fmt: skip
-_FORMAT_NAMES = {number: name.lower() for name, number in vars(ImageFormat).items() if isinstance(number, int)}
-_DESCRIPTOR_CLASSES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
-_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
-_HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampledImage, *_ARRAYS})
-# Their values, or what they reach, are nothing that a job sets.
-_UNSET_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
-_UNSET_CAPABILITIES = {
-    Capability.DescriptorHeapEXT: "descriptor heaps",
-    Capability.UntypedPointersKHR: "untyped pointers",
-    Capability.FragmentBarycentricKHR: "barycentric coordinates",
-}
-
-
-class BufferUse(NamedTuple):
-    kind: str
-    writable: bool
-    shape: Shape
-
-
-class ImageUse(NamedTuple):
-    kind: str
-    writable: bool
-    dim: str
-    arrayed: bool
-    multisampled: bool
-    format: str
-    attachment: int
-    # Read by whole coordinates, which must fall inside it.
-    indexed: bool
-
-    @property
-    def takes_sampler(self) -> bool:
-        return self.kind == "sampled" and self.dim != "buffer"
 
 
 def entry_point_of(module: Module, name: str | None = None, stage: str | None = None) -> Inst:
@@ -162,189 +115,3 @@ def leaves_of(module: Module, variable: Inst, layouts: Layouts, per_vertex: bool
 def slots_of(module: Module, variable: int, specialisation: Mapping[int, bytes] | None = None) -> list[Slot]:
     """The slots of an input or output variable, in the order of its indices. Built-ins but Position have none."""
     return [leaf.slot for leaf in leaves_of(module, module.defs[variable], Layouts(module, specialisation or {}))]
-
-
-class Interface:
-    """It holds what the entry point declares and does not use too, since a variant may come to use it."""
-
-    def __init__(self, module: Module, entry: Inst, specialisation: Mapping[int, bytes]) -> None:
-        self._module = module
-        self.layouts = Layouts(module, specialisation)
-        self.stage = STAGES.get(entry.args[0], f"execution model {entry.args[0]}")
-        self.unrunnable = "" if self.stage in RUNNABLE_STAGES else f"{self.stage} shaders are only compiled"
-        self.buffers: dict[Place, BufferUse] = {}
-        self.images: dict[Place, ImageUse] = {}
-        # Whether each sampler compares.
-        self.samplers: dict[Place, bool] = {}
-        self.acceleration_structures: list[Place] = []
-        self.push_constants: Shape | None = None
-        self.inputs: list[Leaf] = []
-        self.outputs: list[Slot] = []
-        self.local_size = (1, 1, 1)
-        self.shared_bytes = 0
-        self._reached = set(callees_closure(module.function_by_id[entry.args[1]]))
-        used = {variable: bool(self._uses(variable.id)) for variable in module.globals if variable.op == op.Variable}
-        # Where two variables want one place, the one in use has it.
-        for variable in sorted(used, key=lambda variable: not used[variable]):
-            try:
-                self._add_variable(variable)
-            except UnrunnableError as error:
-                self.cannot_run(str(error) * used[variable])
-        self._even_out()
-        try:
-            if self.stage in RUNNABLE_STAGES:
-                self._add_stage(entry)
-        except UnrunnableError as error:
-            self.cannot_run(str(error))
-
-    def cannot_run(self, reason: str) -> None:
-        self.unrunnable = self.unrunnable or reason
-
-    def _uses(self, value: int) -> list[Inst]:
-        users = self._module.users.get(value, ())
-        return [user for user in users if user.block and user.block.function in self._reached]
-
-    def _even_out(self) -> None:
-        """Images and samplers that share a binding are combined, so it needs as many of the one as of the other."""
-        for place in [*self.images, *self.samplers]:
-            first = place._replace(element=0)
-            if first in self.images and first in self.samplers:
-                self.images.setdefault(place, self.images[first])
-                self.samplers.setdefault(place, self.samplers[first])
-
-    def _add_stage(self, entry: Inst) -> None:
-        module = self._module
-        for variable in interface_variables(module, entry, StorageClass.Input):
-            self.inputs += leaves_of(module, variable, self.layouts)
-            built_in = types.decorations_of(module, variable.id).get(Decoration.BuiltIn, [-1])[0]
-            if built_in in _UNSET_BUILT_INS and self._uses(variable.id):
-                self.cannot_run(f"it reads {_UNSET_BUILT_INS[built_in]}")
-        for variable in interface_variables(module, entry, StorageClass.Output):
-            self.outputs += [leaf.slot for leaf in leaves_of(module, variable, self.layouts)]
-        for capability in module.by_opcode[op.Capability]:
-            if capability.args[0] in _UNSET_CAPABILITIES:
-                self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
-        for cast in module.by_opcode[op.ConvertUToPtr] + module.by_opcode[op.Bitcast]:
-            to_type, from_type = module.defs[cast.type], module.defs[types.type_of(module, cast.args[0])]
-            if to_type.op == op.TypePointer and from_type.op != op.TypePointer:
-                self.cannot_run("it makes addresses out of integers")
-        if self.stage == "compute":
-            x, y, z = self._local_size(entry)
-            self.local_size = (x, y, z)
-
-    def _local_size(self, entry: Inst) -> list[int]:
-        module = self._module
-        for constant in module.by_opcode[op.ConstantComposite] + module.by_opcode[op.SpecConstantComposite]:
-            if types.decorations_of(module, constant.id).get(Decoration.BuiltIn) == [BuiltIn.WorkgroupSize]:
-                return [*map(self.layouts.count, constant.args)]
-        for mode in module.by_opcode[op.ExecutionMode] + module.by_opcode[op.ExecutionModeId]:
-            if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSize]:
-                return mode.args[2:]
-            if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSizeId]:
-                return [*map(self.layouts.count, mode.args[2:])]
-        return [1, 1, 1]
-
-    def _add_variable(self, variable: Inst) -> None:
-        module = self._module
-        held = module.defs[types.pointee(module, variable.type)]
-        decorations = types.decorations_of(module, variable.id)
-        if variable.args[0] == StorageClass.PushConstant and self.push_constants is None:
-            self.push_constants = self.layouts.shape(held.id)
-        if variable.args[0] == StorageClass.Workgroup and self._uses(variable.id):
-            self.shared_bytes += self.layouts.packed_size(held.id)
-        if variable.args[0] not in _DESCRIPTOR_CLASSES or Decoration.Binding not in decorations:
-            return
-        lengths = []
-        while held.op in _ARRAYS:
-            lengths.append(self.layouts.count(held.args[1]) if held.op == op.TypeArray else RUNTIME_DESCRIPTORS)
-            held = module.defs[held.args[0]]
-        if math.prod(lengths) + len(self.buffers) + len(self.images) + len(self.samplers) > MAX_DESCRIPTORS:
-            raise MalformedError(f"the shader has more than the limit of {MAX_DESCRIPTORS} descriptors")
-        first = Place(decorations.get(Decoration.DescriptorSet, [0])[0], decorations[Decoration.Binding][0])
-        places = [first._replace(element=element) for element in range(math.prod(lengths))]
-        if held.op == op.TypeStruct:
-            self._add_buffers(places, variable, held, decorations)
-        elif first in self.buffers:
-            raise UnrunnableError(f"{first} is both a buffer and something else")
-        elif held.op == op.TypeAccelerationStructureKHR:
-            self.acceleration_structures += places
-            raise UnrunnableError("it reads an acceleration structure")
-        elif (
-            held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage) and first not in self.acceleration_structures
-        ):
-            self._add_handles(places, variable, held, decorations)
-        else:
-            raise UnrunnableError(f"{first} is an {opcode_name(held.op)}")
-
-    def _add_buffers(self, places: list[Place], variable: Inst, block: Inst, decorations: Mapping[int, object]) -> None:
-        module = self._module
-        is_storage = variable.args[0] == StorageClass.StorageBuffer
-        is_storage |= Decoration.BufferBlock in types.decorations_of(module, block.id)
-        read_only = Decoration.NonWritable in decorations or all(
-            Decoration.NonWritable in types.decorations_of(module, block.id, member)
-            for member in range(len(block.args))
-        )
-        use = BufferUse(
-            "storage" if is_storage else "uniform", is_storage and not read_only, self.layouts.shape(block.id)
-        )
-        for place in places:
-            known = self.buffers.get(place, use)
-            if known.kind != use.kind or place in self.images or place in self.samplers:
-                raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
-            shape = max(known.shape, use.shape, key=lambda shape: shape.size_with(256))
-            self.buffers[place] = BufferUse(use.kind, known.writable or use.writable, shape)
-
-    def _add_handles(
-        self, places: list[Place], variable: Inst, held: Inst, decorations: Mapping[int, list[int]]
-    ) -> None:
-        operations = {opcode_name(inst.op) for inst in self._operations_on(variable.id)}
-        compares = {"Dref" in name for name in operations if "Sample" in name or "Gather" in name}
-        if held.op != op.TypeSampler:
-            image = self._module.defs[held.args[0]] if held.op == op.TypeSampledImage else held
-            use = self._image_use(image, decorations, True in compares, any("Fetch" in name for name in operations))
-            for place in places:
-                if place in self.samplers and not use.takes_sampler:
-                    raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
-                if self.images.setdefault(place, use)[:6] != use[:6]:
-                    raise UnrunnableError(f"{place} is declared as two kinds of image")
-        if held.op == op.TypeSampler or (held.op == op.TypeSampledImage and use.dim != "buffer"):
-            if not all(self.images[place].takes_sampler for place in places if place in self.images):
-                raise UnrunnableError(f"{places[0]} is declared as two kinds of descriptor")
-            self.samplers |= {place: True in compares or self.samplers.get(place, False) for place in places}
-            if len(compares) > 1:
-                raise UnrunnableError(f"the sampler at {places[0]} is used both to compare and not")
-
-    def _image_use(self, image: Inst, decorations: Mapping[int, list[int]], depth: bool, fetched: bool) -> ImageUse:
-        sampled_type, dim, _, arrayed, multisampled, sampled, declared = image.args[:7]
-        name = _FORMAT_NAMES[declared]
-        if declared == ImageFormat.Unknown:
-            name = "depth32f" if depth else FULL_FORMATS[number_kind(self._module, sampled_type)].name
-        if dim not in _DIMS or name not in FORMATS or types.width(self._module, sampled_type) != 32:
-            self.cannot_run(f"it has an image of a rare kind (format {name}, dimension {dim})")
-            name = name if name in FORMATS else FULL_FORMATS[number_kind(self._module, sampled_type)].name
-        kind = "input" if dim == Dim.SubpassData else "storage" if sampled == 2 else "sampled"
-        writable = kind == "storage" and Decoration.NonWritable not in decorations
-        if multisampled and writable:
-            self.cannot_run("it writes a multisampled image")
-        attachment = decorations.get(Decoration.InputAttachmentIndex, [0])[0]
-        indexed = fetched or kind != "sampled"
-        return ImageUse(
-            kind, writable, _DIMS.get(dim, "2d"), bool(arrayed), bool(multisampled), name, attachment, indexed
-        )
-
-    def _operations_on(self, variable: int) -> Iterator[Inst]:
-        """The instructions that take an image or sampler which may have come from this variable."""
-        module = self._module
-        handles, seen = [variable], {variable}
-        for handle in handles:
-            for user in self._uses(handle):
-                if user.op == op.FunctionCall:
-                    parameters = module.function_by_id[user.args[0]].params
-                    passed = [each.id for each, given in zip(parameters, user.args[1:], strict=True) if given == handle]
-                elif types.opcode_of(module, user.type) in _HANDLES:
-                    passed = [user.id]
-                else:
-                    passed = []
-                    yield user
-                handles += [each for each in passed if each not in seen]
-                seen.update(passed)

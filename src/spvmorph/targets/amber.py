@@ -16,28 +16,15 @@ from spvmorph.inputs.job import Image, Job, Place
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.results import EXACT, FREE, Expected, Leeway
 from spvmorph.ir.binary import native_words, version_of
-from spvmorph.targets.needs import CAPABILITY_NAMES, needs_of
+from spvmorph.targets.amber_bounds import bounds, joined
+from spvmorph.targets.amber_features import feature_lines
 from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
 from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
-from spvmorph.targets.vulkan.requirements import requirement_of
 from spvmorph.toolchain.assembly import disassemble
 from spvmorph.toolchain.validator import implied_environment
 
 _PER_LINE = 16
 _ADDRESS_MODES = {"repeat": "repeat", "mirror": "mirrored_repeat", "clamp": "clamp_to_edge"}
-# The features of Vulkan 1.0, which Amber knows by their own names, and the later ones that it knows.
-_FIRST_FEATURES = re.compile(
-    r"shader(Float64|Int64|Int16|Image\w+Extended|StorageImage(Multisample|\w+Format)|C\w+Distance|Resource\w+)"
-    r"|shader(Uniform|Storage)BufferArrayDynamicIndexing|shader(Sampled|Storage)ImageArrayDynamicIndexing"
-    r"|imageCubeArray|sampleRateShading|geometryShader|tessellationShader|multiViewport"
-)
-_LATER_FEATURES = {
-    "VariablePointerFeatures": ("VK_KHR_variable_pointers", r"variablePointers\w*"),
-    "Float16Int8Features": ("VK_KHR_shader_float16_int8", r"shaderFloat16|shaderInt8"),
-    "VulkanMemoryModelFeatures": ("VK_KHR_vulkan_memory_model", r"vulkanMemoryModel\w*"),
-    "Storage8BitFeatures": ("VK_KHR_8bit_storage", r"\w+Buffer8BitAccess|storagePushConstant8"),
-    "Storage16BitFeatures": ("VK_KHR_16bit_storage", r"\w+Buffer16BitAccess|storage\w+16"),
-}
 
 
 def amber_script(binary: bytes, job: Job, expected: Expected | None = None) -> str:
@@ -111,27 +98,6 @@ def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
     return [f"{head} SPIRV-HEX {environment}", "\n".join(rows) + "END", ""]
 
 
-def _bounds(data: bytes, leeway: Leeway, stored: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The least and greatest value that each number of a block may have, when read as `stored`."""
-    size, values = stored.itemsize, np.frombuffer(data, stored)
-    codes = leeway.codes.reshape(-1, size)
-    least, most = (-np.inf, np.inf) if stored.kind == "f" else (np.iinfo(stored).min, np.iinfo(stored).max)
-    exact = (codes == EXACT).all(axis=1) & np.isfinite(values)
-    low, high = np.where(exact, values, least).astype(stored), np.where(exact, values, most).astype(stored)
-    starts, errors = leeway.floats.get(size, (np.zeros(0, np.intp), np.zeros(0)))
-    if len(starts):
-        real = np.dtype(f"<f{size}")
-        at = starts // size
-        centre = values.view(real)[at].astype(np.float64)
-        with np.errstate(all="ignore"):
-            ends = np.array([centre - errors, centre + errors]).astype(real)
-        # Read as integers, floats keep their order only among those of one sign.
-        usable = np.isfinite(ends).all(axis=0) & (codes[at, 0] < FREE)
-        usable &= stored.kind == "f" or np.sign(ends).prod(axis=0) > 0
-        low[at[usable]], high[at[usable]] = np.sort(ends.view(stored), axis=0)[:, usable]
-    return low, high
-
-
 class _Script:
     def __init__(self, binary: bytes, job: Job, expected: Expected | None) -> None:
         _check_expressible(job)
@@ -145,12 +111,18 @@ class _Script:
         for at, block in enumerate(job.blocks() if expected else ()):
             assert expected
             name, part = names[min(at, len(names) - 1)], (expected.outputs[block.name], expected.leeway[block.name])
-            self._expected[name] = _joined(self._expected[name], part) if name in self._expected else part
+            self._expected[name] = joined(self._expected[name], part) if name in self._expected else part
 
     def lines(self, readable: bool) -> Iterator[str]:
         job = self._job
         vulkan = max(implied_environment(self._binary)[6:9], "1.1")
-        yield from ["#!amber", f"# Written by spvmorph. Run it with: amber -v {vulkan} FILE", "", *self._features(), ""]
+        yield from [
+            "#!amber",
+            f"# Written by spvmorph. Run it with: amber -v {vulkan} FILE",
+            "",
+            *feature_lines(self._binary, job),
+            "",
+        ]
         shaders = {job.stage: self._binary}
         if job.stage == "fragment":
             shaders["vertex"] = covering_triangle(job.inputs, job.frame)
@@ -181,45 +153,11 @@ class _Script:
     def expectations(self) -> Iterator[str]:
         for name, (data, leeway) in self._expected.items():
             stored = self._types[name]
-            low, high = _bounds(data, leeway, stored)
+            low, high = bounds(data, leeway, stored)
             for at in range(0, len(low), _PER_LINE):
                 least, most = (" ".join(map(_number, each[at : at + _PER_LINE].tolist())) for each in (low, high))
                 head = f"EXPECT {name} IDX {at * stored.itemsize}"
                 yield from [f"{head} EQ {least}"] if least == most else [f"{head} GE {least}", f"{head} LE {most}"]
-
-    def _features(self) -> list[str]:
-        job, needs = self._job, needs_of(self._binary)
-        lines = []
-        if job.stage != "compute" and (
-            any(each.writable for each in job.buffers) or any(each.writable for each in job.images)
-        ):
-            lines.append(
-                f"DEVICE_FEATURE {'fragment' if job.stage == 'fragment' else 'vertexPipeline'}StoresAndAtomics"
-            )
-        for capability in sorted(needs.capabilities):
-            requirement = requirement_of(CAPABILITY_NAMES.get(capability, ""))
-            later = [
-                (group, extension)
-                for group, (extension, names) in _LATER_FEATURES.items()
-                if re.fullmatch(names, requirement or "")
-            ]
-            if requirement and _FIRST_FEATURES.fullmatch(requirement):
-                lines.append(f"DEVICE_FEATURE {requirement}")
-            elif later:
-                lines += [f"DEVICE_EXTENSION {later[0][1]}", f"DEVICE_FEATURE {later[0][0]}.{requirement}"]
-            elif requirement and requirement.startswith("subgroup"):
-                operation = requirement.removeprefix("subgroup") or "Basic"
-                lines.append(f"DEVICE_FEATURE SubgroupSupportedOperations.{operation[0].lower()}{operation[1:]}")
-                lines.append(f"DEVICE_FEATURE SubgroupSupportedStages.{job.stage}")
-            elif requirement == "shaderDrawParameters":
-                lines.append("DEVICE_EXTENSION VK_KHR_shader_draw_parameters")
-            elif requirement != "":
-                raise UnrunnableError(
-                    f"Amber cannot turn on the capability {CAPABILITY_NAMES.get(capability, capability)}"
-                )
-        if "SPV_KHR_non_semantic_info" in needs.extensions:
-            lines.append("DEVICE_EXTENSION VK_KHR_shader_non_semantic_info")
-        return [*dict.fromkeys(lines)]
 
     def _resources(self) -> Iterator[str]:
         job = self._job
@@ -249,6 +187,8 @@ class _Script:
         for slot in job.attachments:
             self._types[f"attachment_{slot.location}"] = np.dtype(WORD_TYPES[slot.kind])
             yield f"BUFFER attachment_{slot.location} FORMAT {FULL_FORMATS[slot.kind].vulkan}"
+        if job.stage != "compute" and not job.attachments:
+            yield "BUFFER unused_colour FORMAT R8G8B8A8_UNORM"
         table = job.vertex_table() if job.stage == "vertex" else None
         for at, (location, kind) in enumerate(job.attribute_kinds().items()):
             assert table is not None
@@ -276,19 +216,10 @@ class _Script:
         if job.stage != "compute":
             width, height = job.frame
             yield from [f"FRAMEBUFFER_SIZE {width} {height}", f"VIEWPORT 0.0 0.0 SIZE {2.0 * width} {2.0 * height}"]
-            yield from (
-                f"BIND BUFFER attachment_{slot.location} AS color LOCATION {slot.location}" for slot in job.attachments
-            )
+            colours = [f"attachment_{slot.location}" for slot in job.attachments] or ["unused_colour"]
+            yield from (f"BIND BUFFER {name} AS color LOCATION {location}" for location, name in enumerate(colours))
             attributes = [f"VERTEX_DATA attribute_{location} LOCATION {location}" for location in job.attribute_kinds()]
             yield from attributes or ["VERTEX_DATA unused LOCATION 0"]
-
-
-def _joined(first: tuple[bytes, Leeway], second: tuple[bytes, Leeway]) -> tuple[bytes, Leeway]:
-    floats = dict(first[1].floats)
-    for size, (starts, errors) in second[1].floats.items():
-        before = floats.get(size, (starts[:0], errors[:0]))
-        floats[size] = (np.concatenate([before[0], starts + len(first[0])]), np.concatenate([before[1], errors]))
-    return first[0] + second[0], Leeway(np.concatenate([first[1].codes, second[1].codes]), floats)
 
 
 def _check_expressible(job: Job) -> None:

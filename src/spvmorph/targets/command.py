@@ -16,16 +16,15 @@ from spvmorph.targets.crashes import cause_in, crash, one_line
 from spvmorph.targets.description import Description
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.needs import needs_of
-from spvmorph.targets.target import Features, Outcome, Target
+from spvmorph.targets.target import Features, Outcome, Status, Target
 from spvmorph.targets.tool import Tool
 from spvmorph.targets.worker import StoppedError
 
 # What a shell says when it cannot find or start a program.
 _NOT_STARTED = (126, 127)
-# Failures of adb, and of Amber itself, which say nothing about the driver.
-_AMBER_REFUSALS = (
-    r"no devices/emulators found|more than one device|device (offline|unauthorized|'.*' not found)",
-    r"does not support required|could not find Vulkan device|[Uu]nsupported|not support|\.amber: \d+: ",
+# Amber's words for a driver that failed. Any other failure is adb's or Amber's own.
+_AMBER_FAILURE = re.compile(
+    r"vkCreate(?:\w+Pipelines|ShaderModule) Fail|vkQueueSubmit Fail|vkWaitForFences (?:Timeout|.*DEVICE_LOST.)"
 )
 
 
@@ -82,8 +81,8 @@ class Command(Tool):
             return Outcome("unsupported", f"the target lacks {job.stage} shaders")
         if job.unrunnable and described.kind in ("runner", "amber"):
             return Outcome("unsupported", job.unrunnable)
+        is_amber = described.kind == "amber"
         try:
-            is_amber = described.kind == "amber"
             given = (
                 launcher.file("in.amber", dumping_script(binary, job).encode())
                 if is_amber
@@ -95,11 +94,19 @@ class Command(Tool):
         wants_job = any("{job}" in word for word in described.command)
         job_file = launcher.file("job.json", job_text(job).encode() if wants_job else None)
         try:
-            status, log = launcher.run(self._command(job, str(given), str(written), str(job_file)), timeout)
+            status, log = launcher.run(
+                self._command(job, str(given), str(written), str(job_file)), timeout, self.finds_frames
+            )
         except StoppedError as stopped:
             return self._failure(stopped.outcome)
         if status in _NOT_STARTED:
             raise SpvmorphError(f"{self.name}: its command cannot start: {one_line(log)}")
+        if status and is_amber and not cause_in(log):
+            found = _AMBER_FAILURE.search(log)
+            verdict: Status = "unsupported" if not found else "hang" if found[0].endswith("Timeout") else "crash"
+            return self._failure(
+                Outcome(verdict, found[0] if found else one_line(log.partition("Summary")[0]), log=log)
+            )
         if status:
             failure = crash(status, log)
             return self._failure(replace(failure, message=cause_in(log) or _telling_line(log) or failure.message))
@@ -123,7 +130,7 @@ class Command(Tool):
     def _failure(self, outcome: Outcome) -> Outcome:
         # Scratch files have other names in each run, and a message must not.
         message = re.sub(r"\S*/spvmorph-\w+/", "", outcome.message)
-        for pattern in (*self._described.unsupported, *_AMBER_REFUSALS * (self._described.kind == "amber")):
+        for pattern in self._described.unsupported:
             if found := re.search(pattern, outcome.log, re.MULTILINE):
                 line = outcome.log[outcome.log.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
                 return Outcome("unsupported", one_line(line), log=outcome.log)

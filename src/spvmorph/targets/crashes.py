@@ -9,6 +9,8 @@ import signal
 from spvmorph.targets.target import Outcome
 
 _FRAMES_KEPT = 8
+# Hang-up, interrupt, kill and terminate: a person or the system sent these, and the compiler is not to blame.
+_SENT_BY_OTHERS = (1, 2, 9, 15)
 # Lines that say why a program gave up, the most telling first.
 _CAUSES = [
     re.compile(pattern, re.MULTILINE)
@@ -28,7 +30,7 @@ _FRAME_FORMS = [
         r'^  Binary file "(?P<file>[^"]*)", at (?P<function>[^\s+]*)(?P<offset>\+0x[0-9a-f]+)',
         r"^ +#\d+ 0x[0-9a-f]+ +(?:in (?P<function>[^(\n]+?)(?:\(| /| \(|$))?.*?"
         r"(?:\((?P<file>/[^+\n]*)(?P<offset>\+0x[0-9a-f]+)\).*)?$",
-        r"^frame (?P<file>.*)(?P<offset>\+0x[0-9a-f]+) (?P<function>[^(\n]*)",
+        r"^frame (?P<file>.*)(?P<offset>\+0x[0-9a-f]+) (?P<function>.*)",
     )
 ]
 _RUNTIME = re.compile(
@@ -38,6 +40,8 @@ _RUNTIME = re.compile(
 
 def crash(status: int, log: str) -> Outcome:
     """`status` is a process's exit status, or minus the signal that ended it."""
+    if -status in _SENT_BY_OTHERS:
+        return Outcome("unsupported", f"something else ended it with {ending(status)}", log=log)
     return Outcome("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log)
 
 
@@ -57,10 +61,16 @@ def frames_in(log: str) -> tuple[str, ...]:
         for match in form.finditer(log):
             file, function = os.path.basename(match["file"] or ""), (match["function"] or "").strip()
             if (function or file) and not _RUNTIME.match(file) and not _RUNTIME.match(function):
-                frames.append(function or file + match["offset"])
+                frames.append(_bare(function) or file + match["offset"])
         if frames:
             return tuple(frames[:_FRAMES_KEPT])
     return ()
+
+
+def _bare(function: str) -> str:
+    """A C++ name without its parameters."""
+    name = re.sub(r"\((?!anonymous)[^()]*\)( const)?", "", function)
+    return function if name == function else _bare(name)
 
 
 def one_line(text: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -11,25 +12,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from spvmorph.errors import MissingToolError
+from spvmorph.errors import MissingToolError, SpvmorphError
+from spvmorph.files import blaming
 from spvmorph.targets.crashes import crash, frames_in
 from spvmorph.targets.target import Outcome
-from spvmorph.targets.worker import StoppedError, Worker
+from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 
-_QUESTION_SECONDS = 60
 # A shell reports that its program died of signal N with this status plus N.
 _SHELL_SIGNALS = 128
 _FATAL_SIGNALS = (4, 5, 6, 7, 8, 11)
+_NO_ROOM = re.compile(r"No space left on device|[Cc]ould not (write to|open) file|Failed to write file")
 # For gdb's Python. Offsets within files, unlike addresses, are the same in every run.
 _PRINT_FRAMES = """
-maps = [line.split(None, 5) for line in open(f"/proc/{gdb.selected_inferior().pid}/maps")]
-spans = [(*(int(end, 16) for end in row[0].split("-")), int(row[2], 16), row[5].strip()) for row in maps if row[5:]]
+rows = [line.split(None, 5) for line in open(f"/proc/{gdb.selected_inferior().pid}/maps")]
+code = [
+    (*(int(end, 16) for end in row[0].split("-")), int(row[2], 16), row[5].strip())
+    for row in rows
+    if "x" in row[1] and row[5:] and row[5].startswith("/")
+]
 frame = gdb.newest_frame()
-for _ in range(24):
-    for start, end, offset, file in spans:
-        if frame and start <= frame.pc() < end:
-            print(f"frame {file}+{frame.pc() - start + offset:#x} {frame.name() or ''}")
-    frame = frame and frame.older()
+for depth in range(24):
+    found = [(file, frame.pc() - start + offset) for start, end, offset, file in code if start <= frame.pc() < end]
+    if found:
+        print("frame {}+{:#x}".format(*found[0]), frame.name() or "")
+    frame = frame.older()
+    if frame is None or (depth and not found):
+        break
 """
 
 
@@ -49,38 +57,49 @@ class Launcher:
     def file(self, name: str, data: bytes | None = None) -> Path:
         """A scratch file with this data, or with none, a path at which there is no file."""
         path = self.worker.scratch / name
-        path.unlink(missing_ok=True)
-        if data is not None:
-            path.write_bytes(data)
+        with blaming(path):
+            path.parent.mkdir(0o700, exist_ok=True)  # a cleaner of temporary files may have been by
+            path.unlink(missing_ok=True)
+            if data is not None:
+                path.write_bytes(data)
         return path
 
-    def run(self, arguments: Sequence[str | Path], timeout: float) -> Ended:
+    def run(self, arguments: Sequence[str | Path], timeout: float, with_frames: bool = False) -> Ended:
         """Raises StoppedError if it hangs or dies of a signal."""
         ended = self._execute(arguments, timeout)
         if ended.status - _SHELL_SIGNALS in _FATAL_SIGNALS:
             raise StoppedError(crash(_SHELL_SIGNALS - ended.status, ended.log))
         if ended.status < 0:
-            raise StoppedError(self._with_frames(crash(*ended), arguments, timeout))
+            raise StoppedError(self._with_frames(crash(*ended), arguments, timeout) if with_frames else crash(*ended))
         return ended
 
     def ask(self, arguments: Sequence[str | Path]) -> str:
         """What a program prints of itself, such as its version."""
         try:
-            return self.run(arguments, _QUESTION_SECONDS).log
+            return self.run(arguments, START_SECONDS).log
         except StoppedError as stopped:
             raise MissingToolError(f"{arguments[0]} does not start: {stopped.outcome.message}") from None
 
     def _execute(self, arguments: Sequence[str | Path], timeout: float) -> Ended:
         folder = self._folder if self._folder and self._folder.is_dir() else self.worker.scratch
         status = self.worker.call(timeout, _execute, [*map(str, arguments)], self._environment, str(folder))
-        return Ended(status, self.worker.take_log())
+        log = self.worker.take_log()
+        if status and _NO_ROOM.search(log):
+            raise SpvmorphError(f"{arguments[0]} could not write its output: is {self.worker.scratch.parent} full?")
+        return Ended(status, log)
+
+    def _is_script(self, program: str | Path) -> bool:
+        path = Path(self._folder or "", shutil.which(program) or program)
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(2) == b"#!"
+        return False
 
     def _with_frames(self, outcome: Outcome, arguments: Sequence[str | Path], timeout: float) -> Outcome:
         """A crash that says nothing of itself is run again under gdb, if that is installed."""
         debugger = shutil.which("gdb")
-        if debugger and not outcome.frames and outcome.message.startswith("SIG"):
+        if debugger and not outcome.frames and outcome.message.startswith("SIG") and not self._is_script(arguments[0]):
             script = self.file("frames.py", _PRINT_FRAMES.encode())
-            quiet = ["-nx", "-batch", "--readnever", "-iex", "set debuginfod enabled off", "-iex", "set auto-load off"]
+            quiet = ["-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex", "set auto-load off"]
             with suppress(StoppedError):
                 log = self._execute(
                     [debugger, *quiet, "-ex", "run", "-x", script, "--args", *arguments], timeout + 30

@@ -25,10 +25,9 @@ from spvmorph.targets.crashes import one_line
 from spvmorph.targets.target import Features, Outcome, Target
 from spvmorph.targets.tool import Tool
 from spvmorph.targets.vulkan.driver import driver_environment
-from spvmorph.targets.worker import StoppedError, Worker
+from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 from spvmorph.toolchain.validator import Validator
 
-_START_SECONDS = 60
 _KNOWN_RULE = "VUID-StandaloneSpirv-None-10684"
 _SUFFIXES = {"compute": "comp", "fragment": "frag", "vertex": "vert"}
 _WGSL_TYPES = {"float": "f32", "int": "i32", "uint": "u32"}
@@ -61,7 +60,7 @@ class Naga(Tool):
     @property
     def features(self) -> Features:
         """It reads few capabilities and no extensions, so variants are offered none."""
-        return Features(frozenset(), frozenset())
+        return Features(frozenset(), frozenset(), wgsl=True)
 
     @cached_property
     def _version(self) -> str:
@@ -69,7 +68,7 @@ class Naga(Tool):
 
     def _start(self) -> str:
         try:
-            return self._worker.call(_START_SECONDS, _describe, self._worker.scratch / "saved")
+            return self._worker.call(START_SECONDS, _describe, self._worker.scratch / "saved")
         except StoppedError as stopped:
             raise MissingToolError(f"wgpu does not start: {stopped.outcome.message}") from None
 

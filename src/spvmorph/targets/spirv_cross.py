@@ -25,7 +25,9 @@ _REFUSAL = re.compile(r"(?:SPIRV-Cross threw an exception|There was a compiler e
 # What it writes in the place of an instruction that it does not know.
 _LEFT_OUT = re.compile(r"// unimplemented .*")
 # Rules of GLSL that SPIR-V does not have, and that no translation can be expected to keep.
-_BEYOND_GLSL = re.compile(r"tessellation-control per-vertex output l-value must be indexed|tessellation control barrier")
+_BEYOND_GLSL = re.compile(
+    r"tessellation-control per-vertex output l-value must be indexed|tessellation control barrier"
+)
 
 
 class SpirvCross(Tool):
@@ -70,7 +72,7 @@ class SpirvCross(Tool):
             self._program, self._glslang, binary, job, *map(str, (given, text, written))
         )
         try:
-            status, log = launcher.run(translate, timeout)
+            status, log = launcher.run(translate, timeout, self.finds_frames)
             failure = crash(status, log) if status else None
         except StoppedError as stopped:
             failure = stopped.outcome
@@ -87,11 +89,17 @@ class SpirvCross(Tool):
         if status:
             if inexpressible := _BEYOND_GLSL.search(log):
                 return Outcome("unsupported", inexpressible[0], log=log)
-            error = re.search(r"^ERROR: (?:.*?:\d+: )?(.*)", log, re.MULTILINE)
-            return Outcome(
-                "invalid", one_line(f"its GLSL does not compile: {error[1] if error else log}"), log=log + source
-            )
+            return Outcome("invalid", f"its GLSL does not compile: {_rule_broken(log)}", log=log + source)
         module = written.read_bytes()
         if complaint := new_complaint(binary, module):
             return Outcome("ok", "glslang failed on its output", downstream=Outcome("invalid", one_line(complaint)))
         return Outcome("ok", translated=module)
+
+
+def _rule_broken(log: str) -> str:
+    """glslang's first error, less the names and types that differ from shader to shader."""
+    error = re.search(r"^ERROR: (?:.*?:\d+: )?('.*?' : )?\s*(.*?)(?:: .*| from '.*)?$", log, re.MULTILINE)
+    if error is None:
+        return one_line(log)
+    is_about_name = re.search("undeclared|redefinition|no such field", error[2])
+    return one_line(error[2] if is_about_name else (error[1] or "") + error[2])

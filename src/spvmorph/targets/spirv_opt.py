@@ -99,7 +99,7 @@ class SpirvOpt(Tool):
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
         given, written = self._launcher.file("in.spv", binary), self._launcher.file("out.spv")
         status, log = self._launcher.run(
-            self._command(self._program, binary, passes, str(given), str(written)), timeout
+            self._command(self._program, binary, passes, str(given), str(written)), timeout, self.finds_frames
         )
         if status == 0:
             return Outcome("ok", log=log, translated=written.read_bytes() if written.exists() else b"")

@@ -51,6 +51,8 @@ class Features(NamedTuple):
     extensions: frozenset[str] | None = None
     # As in a module's header.
     spirv_version: int = 0x10600
+    # It reads only what WGSL can say.
+    wgsl: bool = False
 
 
 class Target(ABC):
@@ -64,6 +66,8 @@ class Target(ABC):
     # The target that runs a tool's output.
     driver: Target | None = None
     compile_only = False
+    # Whether a program that crashes is run again under gdb for its frames, which takes about a second.
+    finds_frames = True
 
     @property
     @abstractmethod

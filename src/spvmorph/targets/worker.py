@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from spvmorph.errors import MissingToolError
+from spvmorph.files import blaming
 from spvmorph.targets.crashes import crash
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.usage import group_usage, memory_mib
@@ -27,6 +28,7 @@ _START = (
     "import sys; _, descriptor, parent, scratch, *sys.path = sys.argv; "
     "from spvmorph.targets.child import serve; serve(int(descriptor), int(parent), scratch)"
 )
+START_SECONDS = 60
 _POLL_SECONDS = 0.25
 _LOG_BYTES = 64 << 10
 _MAX_LOG_BYTES = 256 << 20
@@ -49,26 +51,28 @@ class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         if os.name != "posix":
             raise MissingToolError("compilers can be run only on Linux and macOS; on Windows, use WSL")
-        self.scratch = Path(tempfile.mkdtemp(prefix="spvmorph-"))
-        self.log = self.scratch / "log"
+        with blaming("the folder for temporary files"):
+            self.scratch = Path(tempfile.mkdtemp(prefix="spvmorph-"))
+            self.log = os.open(self.scratch / "log", os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600)
         self.connection, theirs = Pipe()
-        with theirs, self.log.open("ab") as log:
+        with theirs:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(os.getpid()), self.scratch, *sys.path],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[theirs.fileno()], start_new_session=True,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+                stdin=subprocess.DEVNULL, stdout=self.log, stderr=self.log, pass_fds=[theirs.fileno()],
+                start_new_session=True, env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
             )  # fmt: skip
-        self.end = weakref.finalize(self, _end, self.child, self.scratch, os.getpid())
+        self.end = weakref.finalize(self, _end, self.child, self.scratch, self.log, os.getpid())
         self.cpu_seconds = 0.0
         self.calls = 0
         self.settled_mib = 0
 
 
-def _end(child: subprocess.Popen[bytes], scratch: Path, owner: int) -> None:
+def _end(child: subprocess.Popen[bytes], scratch: Path, log: int, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+        os.close(log)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -113,13 +117,10 @@ class Worker:
 
     def take_log(self) -> str:
         """The end of what the child has printed since this was last asked."""
-        log = self._process and self._process.log
-        if not log or not log.exists() or not (size := log.stat().st_size):
+        if not self._process or not (size := os.fstat(self._process.log).st_size):
             return ""
-        with log.open("r+b") as file:
-            file.seek(max(0, size - _LOG_BYTES))
-            text = file.read().decode(errors="replace")
-            file.truncate(0)
+        text = os.pread(self._process.log, _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace")
+        os.ftruncate(self._process.log, 0)
         return text
 
     def stop_if_leaky(self) -> None:
@@ -141,7 +142,11 @@ class Worker:
             self.stop()
             self._process = _Process(self._environment)
             # Its start-up is no part of any call's time.
-            self.call(60, os.getpid)
+            try:
+                self.call(START_SECONDS, os.getpid)
+            except StoppedError as stopped:
+                cause = stopped.outcome.log.strip().rpartition("\n")[2] or stopped.outcome.message
+                raise MissingToolError(f"a child process does not start: {cause}") from None
         return self._process
 
     def _await(self, process: _Process, timeout: float) -> None:
@@ -154,7 +159,7 @@ class Worker:
             spent = max(0, usage.cpu_seconds - process.cpu_seconds)
             if usage.memory_mib > self._memory_mib:
                 message = f"out of memory: used more than {self._memory_mib} MiB"
-            elif spent + idle >= timeout or process.log.stat().st_size > _MAX_LOG_BYTES:
+            elif spent + idle >= timeout or os.fstat(process.log).st_size > _MAX_LOG_BYTES:
                 message = "did not finish in time"
             else:
                 continue

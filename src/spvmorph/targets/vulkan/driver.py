@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 from spvmorph.errors import MissingToolError
 from spvmorph.inputs.job import Job
 from spvmorph.targets.target import DEFAULT_MEMORY_MIB, DEFAULT_TIMEOUT, Features, Outcome, Target
-from spvmorph.targets.worker import StoppedError, Worker
+from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 
 if TYPE_CHECKING:
     from spvmorph.targets.vulkan.runner import Runner
 
-_START_SECONDS = 60
 _QUIET_DRIVER = {
     # A cached shader is not compiled, and a cache of variants would fill the disk.
     "MESA_SHADER_CACHE_DISABLE": "true",
@@ -82,7 +81,7 @@ class VulkanDriver(Target):
 
     def _start(self) -> tuple[str, Features]:
         try:
-            return self._worker.call(_START_SECONDS, _describe, *self._choice)
+            return self._worker.call(START_SECONDS, _describe, *self._choice)
         except (StoppedError, MissingToolError) as error:
             self.close()
             cause = error.outcome.message if isinstance(error, StoppedError) else error
@@ -93,7 +92,7 @@ def hardware_names() -> list[str]:
     """The machine's Vulkan devices that are not software. None of them is opened."""
     worker = Worker(DEFAULT_MEMORY_MIB, driver_environment(None))
     try:
-        return worker.call(_START_SECONDS, _hardware_names)
+        return worker.call(START_SECONDS, _hardware_names)
     except (StoppedError, MissingToolError):
         return []
     finally:
