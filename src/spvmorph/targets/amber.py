@@ -14,9 +14,9 @@ from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS, WORD_TYPES
 from spvmorph.inputs.job import Image, Job, Place
 from spvmorph.inputs.layout import UnrunnableError
-from spvmorph.interpret.results import EXACT, FREE, Expected, Leeway
+from spvmorph.interpret.results import Expected, Leeway
 from spvmorph.ir.binary import native_words, version_of
-from spvmorph.targets.amber_bounds import bounds, joined
+from spvmorph.targets.amber_bounds import bounds, holds_floats, joined
 from spvmorph.targets.amber_features import feature_lines
 from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
 from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
@@ -54,6 +54,8 @@ def dump_options(job: Job) -> list[str]:
 
 def read_dump(text: str, job: Job) -> bytes:
     """The raw results, from the file that Amber's option -b wrote."""
+    if not _result_names(job):
+        return b""  # Amber then dumps a buffer of its own choice
     try:
         raw = b"".join(map(bytes.fromhex, re.split(r"(?m)^results:0:\d+\s*$", text)))
     except ValueError:
@@ -163,8 +165,8 @@ class _Script:
         job = self._job
         for buffer in job.buffers:
             name = _name("buffer", buffer.place)
-            codes = self._expected[name][1].codes if name in self._expected else np.array([EXACT])
-            as_floats = (codes[codes < FREE] == 4).all() and np.isfinite(np.frombuffer(buffer.data, "<f4")).all()
+            as_floats = name in self._expected and holds_floats(self._expected[name][1])
+            as_floats &= bool(np.isfinite(np.frombuffer(buffer.data, "<f4")).all())
             self._types[name] = np.dtype("<f4" if as_floats else "<u4")
             yield f"BUFFER {name} DATA_TYPE {'float' if as_floats else 'uint32'} DATA"
             yield from _data(np.frombuffer(buffer.data, self._types[name]))

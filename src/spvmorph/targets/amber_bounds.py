@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spvmorph.interpret.results import EXACT, FREE, Leeway
+from spvmorph.interpret.results import BOUNDED, EXACT, Leeway
 
 
 def bounds(data: bytes, leeway: Leeway, stored: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -17,24 +17,33 @@ def bounds(data: bytes, leeway: Leeway, stored: np.dtype[Any]) -> tuple[NDArray[
     least, most = (-np.inf, np.inf) if stored.kind == "f" else (np.iinfo(stored).min, np.iinfo(stored).max)
     exact = (codes == EXACT).all(axis=1) & np.isfinite(values)
     low, high = np.where(exact, values, least).astype(stored), np.where(exact, values, most).astype(stored)
-    starts, errors = leeway.floats.get(size, (np.zeros(0, np.intp), np.zeros(0)))
-    if len(starts):
-        real = np.dtype(f"<f{size}")
+    for kind, (starts, errors) in leeway.bounds.items():
+        actual = np.dtype(kind)
+        if actual.itemsize != size:
+            continue
         at = starts // size
-        centre = values.view(real)[at].astype(np.float64)
         with np.errstate(all="ignore"):
-            ends = np.array([centre - errors, centre + errors]).astype(real)
-        # Read as integers, floats keep their order only among those of one sign.
-        usable = np.isfinite(ends).all(axis=0) & (codes[at, 0] < FREE)
-        usable &= stored.kind == "f" or np.sign(ends).prod(axis=0) > 0
+            centre = values.view(actual)[at].astype(np.float64)
+            ends = np.array([centre - errors, centre + errors])
+            if actual.kind != "f":
+                ends = np.clip([np.ceil(ends[0]), np.floor(ends[1])], np.iinfo(actual).min, np.iinfo(actual).max)
+            ends = ends.astype(actual)
+        usable = np.isfinite(ends).all(axis=0) & (codes[at] == BOUNDED).all(axis=1)
+        # Read as another type, numbers keep their order only among those of one sign.
+        usable &= actual == stored or (stored.kind != "f" and np.sign(ends).prod(axis=0) > 0)
         low[at[usable]], high[at[usable]] = np.sort(ends.view(stored), axis=0)[:, usable]
     return low, high
 
 
 def joined(first: tuple[bytes, Leeway], second: tuple[bytes, Leeway]) -> tuple[bytes, Leeway]:
     """Two blocks, one after the other."""
-    floats = dict(first[1].floats)
-    for size, (starts, errors) in second[1].floats.items():
-        before = floats.get(size, (starts[:0], errors[:0]))
-        floats[size] = (np.concatenate([before[0], starts + len(first[0])]), np.concatenate([before[1], errors]))
-    return first[0] + second[0], Leeway(np.concatenate([first[1].codes, second[1].codes]), floats)
+    both = dict(first[1].bounds)
+    for kind, (starts, errors) in second[1].bounds.items():
+        before = both.get(kind, (starts[:0], errors[:0]))
+        both[kind] = (np.concatenate([before[0], starts + len(first[0])]), np.concatenate([before[1], errors]))
+    return first[0] + second[0], Leeway(np.concatenate([first[1].codes, second[1].codes]), both)
+
+
+def holds_floats(leeway: Leeway) -> bool:
+    """Whether all that is compared in a block is 32-bit floats."""
+    return not (leeway.codes == EXACT).any() and {*map(np.dtype, leeway.bounds)} == {np.dtype("<f4")}
