@@ -7,11 +7,13 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability, Decoration
 from spvmorph.ir.opcodes import ATOMICS, of_class
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.synonyms.equation_instruction import EquationInstruction
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.effects import PURE
+from spvmorph.transforms.vocabulary.sites import Site
 
 _ARITHMETIC = of_class("Arithmetic") & PURE
 # From OpAny to OpLogicalNot: the tests and logical operations that come before OpSelect.
@@ -67,4 +69,7 @@ class AddRelaxedDecoration(Step, number=58, attempts=6, needs=("add_dead_block",
     @classmethod
     def propose(cls, gen: Builder) -> None:
         block = gen.dead_block()
+        if not any(inst.op in _NUMERIC for inst in block.insts):
+            operand = gen.int32(gen.below(8), signed=True)
+            gen.need(EquationInstruction(gen.fresh(), op.SNegate, [operand], Site.of(gen.site(block))))
         gen.take(cls(gen.pick([inst for inst in block.insts if inst.op in _NUMERIC]).id))

@@ -1,0 +1,48 @@
+"""What holds of every kind."""
+
+import pytest
+
+from spvmorph.generate.variant import Recipe, generate_unchecked
+from spvmorph.toolchain.glsl import compile_glsl
+from spvmorph.toolchain.shader import bundled_shaders, shader_from_binary
+from spvmorph.transforms.builder import Freedom
+from spvmorph.transforms.explain import explain
+from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.log import log_schema
+from spvmorph.transforms.reference import Reference
+from spvmorph.transforms.replay import APPLIED, replay
+from spvmorph.transforms.step import all_kinds, all_passes
+from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
+from tests.support import DATA, DONORS, bundled
+
+FREEDOM = Freedom(DONORS, capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
+# Every bundled shader declares bool already.
+BARE = Reference(shader_from_binary(DATA, compile_glsl("#version 450\nvoid main() {}", "comp")))
+
+
+def first_variant_with(kind):
+    for seed, reference in enumerate([*(bundled(path.name) for path in bundled_shaders()), BARE]):
+        variant = generate_unchecked(reference, seed, Recipe(FREEDOM, [kind], steps=60))
+        if any(step.kind == kind for step in variant.steps):
+            return reference, variant
+    pytest.fail(f"--only {kind} never reaches it")
+
+
+@pytest.mark.parametrize("kind", all_kinds())
+def test_a_kind_is_reached_logged_replayed_and_explained(kind):
+    reference, variant = first_variant_with(kind)
+    schema = log_schema()
+    log = schema.from_json(schema.to_json(variant.steps))
+    assert log == variant.steps == schema.from_binary(schema.to_binary(log))
+    again = replay(reference, log)
+    assert {verdict.outcome for verdict in again.verdicts} == {APPLIED}
+    assert again.binary == variant.binary
+    assert again.state.complaint() is None
+    assert any(f". {kind}: " in line for line in explain(reference, log))
+    added = again.state.defs.keys() - reference.shader.module.defs.keys()
+    assert added <= {fresh for step in log for fresh in step.fresh_ids()}
+
+
+def test_passes_name_passes_that_exist():
+    passes = all_passes()
+    assert [name for one in passes.values() for name in (*one.opens, *one.needs) if name not in passes] == []
