@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from spvmorph.ir.constructs import continue_target, merge_block, merges_naming, nest_of, structural_successors
 from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.placement import is_reachable
-from spvmorph.transforms.vocabulary.speculation import can_join
+from spvmorph.transforms.vocabulary.speculation import can_join, divergence_hazard
 
 _MAX_BLOCKS = 96
 # Translators nest a level or two of braces for each construct, and their languages limit that.
@@ -42,6 +44,36 @@ def enclosed(first: Block, stops: Collection[Block], last: Block | None = None) 
                 pending.append(target)
     is_closed = all(source in blocks for block in pending[1:] for source in block.predecessors)
     return Piece(blocks, list(dict.fromkeys(escapes))) if is_closed else None
+
+
+class Span(NamedTuple):
+    first: Block
+    # It ends in a plain branch.
+    last: Block
+    piece: Piece
+
+
+def find_span(state: State, first_label: int, last_label: int, may_leave_loop: bool = False) -> Span | None:
+    first, last = live_block(state, first_label), live_block(state, last_label)
+    if first is None or last is None or first.function is not last.function or first is first.function.blocks[0]:
+        return None
+    nest, last_nest = nest_of(first), nest_of(last)
+    if last.merge or last.terminator.op != op.Branch or nest.depth >= MAX_DEPTH:
+        return None
+    if nest.construct is not last_nest.construct or nest.in_continue != last_nest.in_continue:
+        return None
+    piece = enclosed(first, loop_exits(first) if may_leave_loop else (), last)
+    if piece is None or last not in piece.blocks or last.successors[0] in piece.blocks:
+        return None
+    return Span(first, last, piece) if _may_be_nested(state, piece) else None
+
+
+def _may_be_nested(state: State, piece: Piece) -> bool:
+    """A wrapper parts no invocations, but interlocks, and other stages' barriers, must stand outside all constructs."""
+    is_lenient = rules.stages(state) <= {ExecutionModel.GLCompute, ExecutionModel.Fragment}
+    if is_lenient and not state.module.by_opcode.get(op.BeginInvocationInterlockEXT):
+        return True
+    return not divergence_hazard(state, piece.insts)
 
 
 def live_block(state: State, label: int) -> Block | None:

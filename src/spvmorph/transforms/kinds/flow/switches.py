@@ -1,4 +1,4 @@
-"""Switches made from conditionals, and conditionals from switches."""
+"""Reading a switch, and kinds that spell one another way."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from spvmorph.transforms.vocabulary.edges import add_phi_inputs
 WORKS_ON_SWITCHES = ("add_switch_case", "add_fall_through", "rekey_switch", "nest_exit", "obfuscate_constants")
 MAKES_SWITCHES = ("conditional_to_switch", "wrap_in_switch")
 _MAX_CASES = 24
-_TRUE_ARM, _FALSE_ARM, _DEAD_FALL_THROUGH, _DEAD_END = range(4)
 
 
 class Switch(NamedTuple):
@@ -54,58 +53,6 @@ def find_switch(state: State, label: int) -> Switch | None:
         arms[target] = arm
     is_plain = len(pieces.foreign_merges(merge)) == 1
     return Switch(header, args[0], width, module.blocks[args[1]], cases, arms) if is_plain else None
-
-
-class ConditionalToSwitch(FlowStep[Block], number=1030, attempts=3, opens=WORKS_ON_SWITCHES):
-    """Turns an if-else into a switch on one of two numbers, so that its breaks and continues cross the switch."""
-
-    header: int = ref(3)
-    selector_type: SelectorType = ref(4)
-    true_key: CaseKey = ref(5)
-    false_key: CaseKey = ref(6)
-    default: int = literal(7, choices=("TRUE_ARM", "FALSE_ARM", "DEAD_FALL_THROUGH", "DEAD_END"))
-
-    def plan(self, state: State) -> Block | None:
-        header, width = pieces.live_block(state, self.header), self.selector_type.width
-        if header is None or not header.merge or header.is_loop_header or header.terminator.op != op.BranchConditional:
-            return None
-        if not self.selector_type.is_allowed(state) or self.true_key.bits(width) == self.false_key.bits(width):
-            return None
-        if not 0 <= self.default <= _DEAD_END or (self.default == _DEAD_END and pieces.must_reach_back_edge(header)):
-            return None
-        exits = [merge_block(header), *pieces.loop_exits(header)]
-        are_apart = all(
-            arm in exits
-            or (pieces.entries(arm) == [header] and not pieces.foreign_merges(arm) and pieces.enclosed(arm, exits))
-            for arm in header.successors
-        )
-        return header if are_apart and len(header.successors) == 2 == len(pieces.foreign_merges(exits[0])) + 1 else None
-
-    def carry_out(self, state: State, header: Block) -> None:
-        code, width = Editor(state, self, header.terminator), self.selector_type.width
-        # A case must be a block of the switch's own, and so must what a case falls into.
-        outside = [*pieces.loop_exits(header), *[merge_block(header)] * (self.default == _DEAD_FALL_THROUGH)]
-        arms = [code.on_edge(header, arm) if arm in outside else arm for arm in header.successors]
-        type_id, keys = self.selector_type.declared(code), [self.true_key.bits(width), self.false_key.bits(width)]
-        choices = [code.numbers(type_id, [key]) for key in keys]
-        selector = code.at(header).emit(op.Select, type_id, header.terminator.args[0], *choices)
-        cases = list(zip(keys, arms, strict=True))
-        if self.default in (_TRUE_ARM, _FALSE_ARM):
-            default = cases.pop(self.default)[1]
-        else:
-            default = code.dead_block_after(header)
-        if self.default == _DEAD_FALL_THROUGH:
-            cases[1] = keys[1], fall_into(code, header, default, arms[1])
-        code.switch(header, selector, default, cases)
-
-    @classmethod
-    def propose(cls, gen: Builder) -> None:
-        header = gen.pick_where(
-            gen.module.by_opcode[op.SelectionMerge], lambda merge: merge.home.terminator.op != op.Switch
-        ).home
-        selector = SelectorType.random(gen)
-        keys = CaseKey.random(gen, selector.width), CaseKey.random(gen, selector.width)
-        gen.take(cls([], [], header.id, selector, *keys, gen.below(_DEAD_END + 1)))
 
 
 def fall_into(code: Editor, header: Block, source: Block, arm: Block) -> Block:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple
 
-from spvmorph.ir.constructs import continue_target, merge_block, nest_of
+from spvmorph.ir.constructs import continue_target, nest_of
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.flow import pieces
 from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep
+from spvmorph.transforms.kinds.flow.pieces import Span, find_span
 from spvmorph.transforms.kinds.flow.selectors import CaseKey, SelectorType
 from spvmorph.transforms.kinds.flow.switches import WORKS_ON_SWITCHES
 from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.placement import block_end
-from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 _BREAK, _DO_WHILE, _COUNTED, _CONTINUING = range(4)
 # Some drivers limit the turns of all a shader's loops together.
@@ -28,36 +25,6 @@ _WORKS_ON_LOOPS = (
     "nest_exit", "add_dead_break", "add_dead_continue", "peel_loop", "unroll_loop", "rotate_loop", "wrap_in_switch",
     "obfuscate_constants",
 )  # fmt: skip
-
-
-class Span(NamedTuple):
-    first: Block
-    # It ends in a plain branch.
-    last: Block
-    piece: pieces.Piece
-
-
-def _find_span(state: State, first_label: int, last_label: int, may_leave_loop: bool = False) -> Span | None:
-    first, last = pieces.live_block(state, first_label), pieces.live_block(state, last_label)
-    if first is None or last is None or first.function is not last.function or first is first.function.blocks[0]:
-        return None
-    nest, last_nest = nest_of(first), nest_of(last)
-    if last.merge or last.terminator.op != op.Branch or nest.depth >= pieces.MAX_DEPTH:
-        return None
-    if nest.construct is not last_nest.construct or nest.in_continue != last_nest.in_continue:
-        return None
-    piece = pieces.enclosed(first, pieces.loop_exits(first) if may_leave_loop else (), last)
-    if piece is None or last not in piece.blocks or last.successors[0] in piece.blocks:
-        return None
-    return Span(first, last, piece) if _may_be_nested(state, piece) else None
-
-
-def _may_be_nested(state: State, piece: pieces.Piece) -> bool:
-    """A wrapper parts no invocations, but interlocks, and other stages' barriers, must stand outside all constructs."""
-    is_lenient = rules.stages(state) <= {ExecutionModel.GLCompute, ExecutionModel.Fragment}
-    if is_lenient and not state.module.by_opcode.get(op.BeginInvocationInterlockEXT):
-        return True
-    return not divergence_hazard(state, piece.insts)
 
 
 def _ends_function(blocks: Collection[Block]) -> bool:
@@ -85,7 +52,7 @@ class WrapInSwitch(FlowStep[Span], number=1035, attempts=3, opens=WORKS_ON_SWITC
     is_default: bool = literal(7)
 
     def plan(self, state: State) -> Span | None:
-        span = _find_span(state, self.first, self.last, may_leave_loop=True)
+        span = find_span(state, self.first, self.last, may_leave_loop=True)
         if span is None or not self.selector_type.is_allowed(state):
             return None
         return span if self.is_default or not pieces.must_reach_back_edge(span.first) else None
@@ -117,7 +84,7 @@ class WrapInLoop(FlowStep[tuple[Span, list[Inst]]], number=1036, attempts=3, ope
     form: int = literal(5, choices=("BREAK", "DO_WHILE", "COUNTED", "CONTINUING"))
 
     def plan(self, state: State) -> tuple[Span, list[Inst]] | None:
-        span = _find_span(state, self.first, self.last)
+        span = find_span(state, self.first, self.last)
         if span is None or not 0 <= self.form <= _CONTINUING or pieces.loops_around(span.first) > _MAX_LOOPS_AROUND:
             return None
         if self.form == _CONTINUING and _ends_function(span.piece.blocks):
@@ -161,7 +128,7 @@ class GrowContinueConstruct(FlowStep[tuple[Block, Block]], number=1037, attempts
         loop = nest_of(first).construct
         if loop is None or not loop.is_loop_header or len(sources := pieces.entries(continue_target(loop))) != 1:
             return None
-        span = _find_span(state, first.id, sources[0].id)
+        span = find_span(state, first.id, sources[0].id)
         return (loop, first) if span and not _ends_function(span.piece.blocks) else None
 
     def carry_out(self, state: State, plan: tuple[Block, Block]) -> None:
@@ -179,5 +146,4 @@ class GrowContinueConstruct(FlowStep[tuple[Block, Block]], number=1037, attempts
             first = immediate[first]
             if nest_of(first).construct is loop and gen.chance(0.4):
                 break
-        if first is not merge_block(loop):
-            gen.take(cls([], [], first.id))
+        gen.take(cls([], [], first.id))
