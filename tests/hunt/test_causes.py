@@ -62,8 +62,8 @@ def wrong(kinds="", marks="", culprit="", target="t"):
         (wrong("a", culprit="--ccp"), wrong("a", culprit="--merge-return"), False),
         (Cause("t", "invalid", "rule", "--ccp"), Cause("t", "invalid", "rule", "--merge-return"), False),
         (Cause("t", "crash", "assert", "--ccp"), Cause("t", "crash", "assert", "--merge-return"), True),
-        (Cause("t", "invalid", "a", "--ccp", remains=("x",)), Cause("t", "invalid", "b", "--ccp", remains=("x",)), True),
-        (Cause("t", "invalid", "a", "--ccp", remains=("x",)), Cause("t", "invalid", "b", "--ccp", remains=("y",)), False),
+        (Cause("t", "crash", "a", "--ccp", remains=("x",)), Cause("t", "crash", "b", "--ccp", remains=("x",)), True),
+        (Cause("t", "crash", "a", "--ccp", remains=("x",)), Cause("t", "crash", "b", "--ccp", remains=("y",)), False),
         (Cause("t", "crash", "a", remains=("x",)), Cause("t", "crash", "b", remains=("x",)), False),
     ],
 )  # fmt: skip

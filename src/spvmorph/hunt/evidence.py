@@ -57,9 +57,11 @@ def gather(finding: Finding, oracle: Oracle, target: TargetFacts, case: Case, re
         files[names.DIFFERENCE] = json.dumps(tables, indent=1).encode()
         files |= pictures_of(subject.job, case.failure)
     expected = failure.expected or (subject.expected if oracle.runs and not reduced else None)
-    # Amber cannot say all that a job can.
-    with suppress(SpvmorphError):
-        files[names.AMBER] = amber_script(least.binary, subject.job, expected).encode()
+    try:
+        files[names.AMBER], finding.without_amber = amber_script(least.binary, subject.job, expected).encode(), ""
+    except Exception as error:
+        # Amber cannot say all that a job can, and no finding is to be lost for want of this file.
+        finding.without_amber = str(error) if isinstance(error, SpvmorphError) else repr(error)
     return files
 
 

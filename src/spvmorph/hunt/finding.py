@@ -46,6 +46,8 @@ class Finding:
     needs_run: bool = True
     # Why the interpreter could not confirm a wrong result, or "".
     doubt: str = ""
+    # Why there is no AmberScript test, or "".
+    without_amber: str = ""
     runs: int = 1
     failures: int = 1
     seed: int | None = None

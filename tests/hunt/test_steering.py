@@ -1,0 +1,69 @@
+"""Time goes where new buckets come from."""
+
+from collections import Counter
+from itertools import pairwise
+from random import Random
+
+from spvmorph.hunt.causes import Cause
+from spvmorph.hunt.finding import Finding
+from spvmorph.hunt.steering import SIZES, Steering
+from spvmorph.hunt.tasks import Searched
+from spvmorph.hunt.totals import Totals
+from spvmorph.transforms.step import all_passes
+
+
+def steering_after(*batches):
+    steering = Steering()
+    for reference, steps, kind, repeats in batches:
+        batch = Searched(variants=100, kinds=Counter({kind: 100}), repeats=Counter({1: repeats}))
+        steering.record(reference, steps, batch, 10)
+    return steering
+
+
+def finding(reference="", steps=0, kinds=()):
+    return Finding(Cause("t", "wrong", kinds=kinds), reference, "vulkan1.1", steps_found=steps)
+
+
+def test_with_nothing_found_nothing_is_preferred():
+    steering = steering_after(("a", 60, "add_dead_block", 0), ("b", 600, "split_block", 0))
+    assert steering.reference_weight("a") == steering.reference_weight("b") == steering.reference_weight("new") == 1
+    assert all(abs(share - all_passes()[name].share) < 1e-9 for name, share in steering.shares([]).items())
+
+
+def test_what_finds_new_buckets_gains_and_this_outlives_the_process():
+    steering = steering_after(("a", SIZES[0], "add_dead_block", 0), ("b", SIZES[1], "split_block", 0))
+    for _ in range(4):
+        steering.credit(finding("a", SIZES[0] - 5))
+    steering = Steering(steering.to_json())
+    assert steering.reference_weight("a") > 1 > steering.reference_weight("b") > 0
+    shares = steering.shares([["add_dead_block"]] * 4)
+    assert shares["add_dead_block"] > all_passes()["add_load"].share
+    assert 0 < shares["split_block"] < all_passes()["split_block"].share
+    dice = Random(1)
+    sizes = Counter(steering.size(dice) for _ in range(500))
+    assert sizes[SIZES[0]] > 2 * sizes[SIZES[1]] > 0
+
+
+def test_what_only_hits_a_known_bucket_loses():
+    steering = steering_after(("a", 60, "add_dead_block", 50), ("b", 60, "split_block", 0))
+    steering.blame(finding(kinds=("add_dead_block",)), 50)
+    assert steering.reference_weight("a") < steering.reference_weight("b") / 3
+    assert 0 < steering.shares([])["add_dead_block"] < all_passes()["add_load"].share / 2
+
+
+def test_a_slow_target_gets_fewer_variants_and_as_much_time():
+    steering, dice = Steering(), Random(1)
+    runs = Counter({("quick", "ok"): 10, ("slow", "ok"): 10})
+    steering.record("a", 60, Searched(variants=10, runs=runs, target_seconds={"quick": 1, "slow": 5}), 6)
+    chosen = Counter(name for _ in range(1000) for name in steering.targets(["quick", "slow"], dice))
+    assert chosen["quick"] == 1000 and 150 < chosen["slow"] < 250
+
+
+def test_the_timeline_does_not_grow_with_the_hunt():
+    totals = Totals()
+    for second in range(1, 20_001):
+        totals.seconds, totals.variants = 3.0 * second, second
+        totals.sample(0, 0)
+    times = [row[0] for row in totals.timeline]
+    assert len(times) <= 400 and times == sorted(times) and totals.timeline[-1][:2] == [60_000, 20_000]
+    assert max(later - earlier for earlier, later in pairwise(times)) < 60_000 / 20

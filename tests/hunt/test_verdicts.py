@@ -1,0 +1,146 @@
+"""What is reported as a target's bug, and above all what is not."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from spvmorph.errors import SpvmorphError
+from spvmorph.generate.variant import Variant, generate
+from spvmorph.hunt import subject
+from spvmorph.hunt.plan import PATIENCE, Plan
+from spvmorph.interpret.results import UnsupportedError
+from spvmorph.ir.binary import parse, serialise
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import Capability
+from spvmorph.targets.needs import needs_of
+from spvmorph.targets.target import Features, Outcome
+from spvmorph.transforms.facts.file import FactBlockIsDead, FactConstantUniform, read_facts
+from spvmorph.transforms.log import read_log
+from spvmorph.transforms.reference import open_reference
+from spvmorph.transforms.replay import replay
+from tests.hunt.planted import COPIES, reference
+from tests.hunt.stand_ins import StandIn, hunt_here, spoilt, wrong_with
+
+
+@pytest.fixture
+def hunt(monkeypatch, tmp_path):
+    return partial(hunt_here, monkeypatch, tmp_path)
+
+
+def with_copies(outcome):
+    return lambda module, *_: bool(module.by_opcode[op.CopyMemory]) and outcome
+
+
+def test_two_wrong_results_get_a_bucket_each_and_the_rest_are_counted(hunt, tmp_path):
+    target = StandIn(wrong_with(op.CopyMemory, op.CopyObject))
+    found = hunt(target, only=[COPIES, "add_synonym", "split_block"], steps=3, variants=30)
+    by_signature = {bucket["signature"]: bucket for bucket in found["buckets"]}
+    assert by_signature.keys() == {f"{COPIES}, with OpCopyMemory", "add_synonym, with OpCopyObject"}
+    assert sum(each["count"] for each in found["buckets"]) + found["unsorted"] == found["targets"][0]["runs"]["wrong"]
+    for bucket in found["buckets"]:
+        assert (bucket["steps"], bucket["confirmed"], bucket["finished"]) == (1, True, True)
+    # Shrinking any of them again would take many more runs.
+    target.seen.clear()
+    again = hunt(target, only=[COPIES, "add_synonym"], steps=3, variants=10)
+    assert len(again["buckets"]) == 2 and len(target.seen) <= 1 + 3 * 10
+
+
+def miscomputing(reference, seed, recipe):
+    variant = generate(reference, seed, recipe)
+    module = parse(variant.binary)
+    module.by_opcode[op.BitwiseXor][0].op = op.IMul
+    return Variant(serialise(module), variant.steps)
+
+
+def failing(reference, seed, recipe):
+    raise KeyError(seed)
+
+
+@pytest.mark.parametrize(("generator", "sign"), [(miscomputing, "the variant differs"), (failing, "KeyError")])
+def test_our_own_faults_are_kept_apart(hunt, tmp_path, generator, sign):
+    found = hunt(StandIn(), generator=generator)
+    [fault] = found["own_faults"]
+    assert not found["buckets"] and sign in fault["signature"] and fault["count"] == 6
+    assert (tmp_path / "out" / fault["folder"] / "reference.spv").exists()
+
+
+def test_an_undefined_reference_is_set_aside_with_the_reason(hunt, tmp_path):
+    undefined = reference(tmp_path, "/ (word - word) +", "divides.comp")
+    found = hunt(StandIn(), references=[undefined, reference(tmp_path)])
+    [row] = found["set_aside"]
+    assert row["reference"] == "divides.comp" and "OpSDiv" in row["reason"] and found["variants"] == 6
+    with pytest.raises(SpvmorphError, match=r"no reference can be hunted with: divides\.comp"):
+        hunt(StandIn(), references=[undefined])
+
+
+def test_without_the_interpreter_a_wrong_result_says_that_it_is_unconfirmed(hunt, monkeypatch):
+    def unsupported(*_, **__):
+        raise UnsupportedError("OpMystery is not supported")
+
+    monkeypatch.setattr(subject, "settle", unsupported)
+    monkeypatch.setattr(subject, "interpret", unsupported)
+    [bucket] = hunt(StandIn(wrong_with(op.CopyMemory)))["buckets"]
+    assert (bucket["outcome"], bucket["confirmed"], bucket["steps"]) == ("wrong", False, 1)
+
+
+@pytest.mark.parametrize(("takes", "is_reported"), [(PATIENCE - 1, False), (PATIENCE + 1, True)])
+def test_a_hang_is_reported_only_if_a_far_longer_try_fails_too(hunt, takes, is_reported):
+    def slow(module, outcome, timeout):
+        return bool(module.by_opcode[op.CopyMemory]) and timeout < takes * Plan.timeout and Outcome("hang", "too long")
+
+    found = hunt(StandIn(slow))
+    assert [(each["outcome"], each["steps"]) for each in found["buckets"]] == [("hang", 1)] * is_reported
+    assert not found["waiting"]
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [Outcome("unsupported", "no copies here"), Outcome("crash", "cannot write: No space left on device")],
+)
+def test_a_refusal_or_a_full_disk_is_no_finding(hunt, outcome):
+    found = hunt(StandIn(with_copies(outcome)))
+    assert not found["buckets"] and found["targets"][0]["runs"] == {"unsupported": 6}
+
+
+def test_a_compiler_that_someone_killed_once_is_no_finding(hunt):
+    kills = [Outcome("crash", "SIGKILL")]
+    assert not hunt(StandIn(lambda module, *_: module.by_opcode[op.CopyMemory] and kills and kills.pop()))["buckets"]
+    assert not kills
+
+
+def test_a_tool_is_not_blamed_for_the_driver_that_runs_its_output(hunt):
+    def faithful(module, outcome, _):
+        return replace(spoilt(outcome) if module.by_opcode[op.CopyMemory] else outcome, translated=serialise(module))
+
+    tool = StandIn(faithful)
+    tool.driver = StandIn()
+    found = hunt(tool)
+    assert not found["buckets"] and found["targets"][0]["runs"] == {"ok": 6}
+
+
+@pytest.mark.parametrize("capabilities", [set(), {Capability.Int64}])
+def test_variants_use_what_their_target_has_and_no_more(hunt, capabilities):
+    target = StandIn()
+    target.features = Features(frozenset(capabilities), frozenset(), 0x10300)
+    hunt(target, only=["add_capability", "raise_version"])
+    needs = [needs_of(serialise(module)) for module in target.seen]
+    assert {each.version for each in needs} == {0x10300}
+    assert {capability for each in needs for capability in each.capabilities} == {Capability.Shader, *capabilities}
+
+
+def test_automatic_facts_are_stored_with_the_finding_whose_log_needs_them(hunt, tmp_path):
+    shader = tmp_path / "guarded.comp"
+    shader.write_text(
+        "#version 450\nlayout(binding = 0) buffer B { int word; };\nlayout(binding = 1) uniform U { int known; };\n"
+        "void main() { if (known == 123456) { word = 1; } word += known; }"
+    )
+    crash = Outcome("crash", "Assertion `reachable' failed")
+    target = StandIn(lambda module, *_: bool(module.by_opcode[op.Unreachable]) and crash)
+    [bucket] = hunt(target, references=[shader], only=["replace_branch_from_dead_block_with_exit"], variants=12)[
+        "buckets"
+    ]
+    folder = tmp_path / "out" / bucket["folder"]
+    assert {type(fact) for fact in read_facts(folder / "reference.facts")} == {FactBlockIsDead, FactConstantUniform}
+    again = replay(open_reference(folder / "reference.spv"), read_log(folder / "variant.transformations"))
+    assert again.binary == (folder / "variant.spv").read_bytes()
