@@ -43,6 +43,11 @@ def is_defined(state: State, value: Inst) -> bool:
     return value.op == op.Constant or state.remembered(_first_doubt, value.id) is None
 
 
+def is_exact(state: State, value: Inst) -> bool:
+    """For proposers: whether it is defined, and comes of no float, so that every device agrees on it."""
+    return _first_doubt(state, value.id, doubts_floats=True) is None
+
+
 def holds_defined(state: State, pointer: Inst, site: Inst) -> bool:
     """For proposers: whether a load before `site` would give a defined value."""
     if _is_filled_by_host(state, pointer):
@@ -64,13 +69,13 @@ def may_be_unset(state: State, pointer: Inst, site: Inst) -> bool:
     return is_own and not _is_set_before(state, pointer, site)
 
 
-def _first_doubt(state: State, value: int) -> Inst | None:
+def _first_doubt(state: State, value: int, doubts_floats: bool = False) -> Inst | None:
     """Of a variable, this asks after all that is written to it."""
     defs, pending, seen = state.defs, [value], {value}
     for current in pending:
         inst = defs[current]
         sources = _sources(state, inst)
-        if sources is None:
+        if sources is None or (doubts_floats and defs[types.lane_type(state.module, inst.type)].op == op.TypeFloat):
             return inst
         for source in sources:
             if source not in seen and defs[source].op != op.Constant:

@@ -1,0 +1,90 @@
+"""New variables, and the types and pointers that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvmorph.ir import types
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.nodes import Inst
+from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.emitter import Emitter
+
+SHAPES = ("STRUCT", "ARRAY", "VECTOR_OR_MATRIX")
+STRUCT, ARRAY, VECTOR_OR_MATRIX = range(3)
+MAX_SCALARS, MAX_DEPTH = 256, 6
+FIXED_CONSTANTS = (op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull)
+
+
+def is_storable(state: State, type_id: int) -> bool:
+    """Whether it is small, and a variable of any class may hold it, alone or inside another type."""
+    found = rules.traits(state, type_id)
+    return 0 < found.scalars <= MAX_SCALARS and found.depth <= MAX_DEPTH and not (found.has_block or found.has_layout)
+
+
+def is_bare(state: State, value: Inst) -> bool:
+    """Whether it may pass through a variable with nothing lost: no decoration, and no irrelevance."""
+    return (
+        is_storable(state, value.type)
+        and value.op not in (op.Function, op.Undef)
+        and value.id not in state.module.decorations
+        and not state.facts.is_irrelevant(value.id)
+    )
+
+
+def may_keep(state: State, storage_class: int, site: Inst) -> bool:
+    return storage_class in memory.OWN_MEMORY and memory.may_borrow(state, storage_class, site)
+
+
+def random_class(gen: Builder, site: Inst) -> int:
+    is_private = gen.chance(0.25) and may_keep(gen.state, StorageClass.Private, site)
+    return StorageClass.Private if is_private else StorageClass.Function
+
+
+def steering_hazard(state: State, value: int) -> str | None:
+    """The hazard of computing an address from the value."""
+    source = undefined_source(state, value)
+    return f"%{source.id} may be undefined, and would steer an address" if source else None
+
+
+def uses_in_code(state: State, value: int) -> list[tuple[Inst, int]]:
+    """In an order that the module alone settles, so that a stored step hands out its ids alike in any release."""
+    uses = [(user, at) for user, at in state.module.uses(value) if user.block and user in user.block.insts]
+    return sorted(uses, key=lambda use: (use[0].home.id, use[0].home.insts.index(use[0])))
+
+
+def row_opcode(state: State, type_id: int) -> int:
+    """OpTypeVector or OpTypeMatrix, if a few values of the type make one; else 0."""
+    if state.defs[type_id].op in types.SCALARS:
+        return op.TypeVector
+    return op.TypeMatrix if state.defs[types.lane_type(state.module, type_id)].op == op.TypeFloat else 0
+
+
+def composite_type(code: Emitter, shape: int, parts: Sequence[int]) -> int:
+    if shape == STRUCT:
+        return code.type(op.TypeStruct, *parts)
+    if shape == ARRAY:
+        return code.type(op.TypeArray, parts[0], code.int32(len(parts)))
+    return code.type(row_opcode(code.state, parts[0]), parts[0], len(parts))
+
+
+def null(code: Emitter, type_id: int) -> int:
+    return code.constant(op.ConstantNull, type_id)
+
+
+def new_variable(code: Emitter, storage_class: int, pointee: int, initialiser: int = 0) -> int:
+    pointer_type, variable = code.type(op.TypePointer, storage_class, pointee), code.fresh()
+    if storage_class == StorageClass.Function:
+        rules.add_local_variable(code.state, code.site.home.function, variable, pointer_type, initialiser)
+    else:
+        rules.add_global_variable(code.state, variable, pointer_type, initialiser)
+    return variable
+
+
+def chain(code: Emitter, base: int, pointee: int, *indices: int) -> int:
+    storage_class = memory.class_of(code.state, code.state.defs[base])
+    return code.emit(op.AccessChain, code.type(op.TypePointer, storage_class, pointee), base, *indices)
