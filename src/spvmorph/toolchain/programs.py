@@ -10,7 +10,7 @@ from spvmorph.errors import MalformedError, MissingToolError
 
 _TIME_LIMIT_SECONDS = 120
 # Each program's package in Debian and in conda-forge.
-_PACKAGES = {"glslangValidator": ("glslang-tools", "glslang")}
+_PACKAGES = {"glslangValidator": ("glslang-tools", "glslang"), "spirv-cross": ("spirv-cross", "spirv-cross")}
 
 
 def find_program(name: str) -> str:

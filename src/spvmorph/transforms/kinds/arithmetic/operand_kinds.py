@@ -24,6 +24,7 @@ _OPENS = ("obfuscate_constants", "integer_identity", "resize_round_trip", "spec_
 _INTEGER, _PLAIN, _BOOLEAN = (
     list(table.values()) for table in (identities.INTEGER, identities.PLAIN, identities.BOOLEAN)
 )
+_NOT_IN_WGSL = [list(identities.INTEGER).index(name) for name in ("CARRY_BORROW", "HIGH_HALF", "SIGNED_HIGH_HALF")]
 _WIDTH_CAPABILITIES = {8: Capability.Int8, 16: Capability.Int16, 64: Capability.Int64}
 _FIXED_CONSTANTS = (op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull)
 
@@ -66,7 +67,9 @@ class IntegerIdentity(Detour, number=1010, attempts=12, opens=_OPENS, share=0.6)
     @classmethod
     def propose(cls, gen: Builder) -> None:
         use, value = random_use(gen, _is_integer)
-        gen.take(cls([], [], use, gen.below(len(_INTEGER)), _edge_words(gen, value)))
+        row = gen.below(len(_INTEGER))
+        if not (gen.freedom.wgsl and row in _NOT_IN_WGSL):
+            gen.take(cls([], [], use, row, _edge_words(gen, value)))
 
 
 class BooleanIdentity(Detour, number=1011, attempts=6, opens=_OPENS):
@@ -113,6 +116,8 @@ class SpecConstantExpression(Detour, number=1012, attempts=8, opens=_OPENS):
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
+        if gen.freedom.wgsl:
+            return
         use, value = random_use(gen, cls._rows)
         row = gen.below(len(cls._rows(gen.state, value)))
         gen.take(cls([], [], use, row, _edge_words(gen, value), gen.chance()))

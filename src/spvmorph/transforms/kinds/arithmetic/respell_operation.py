@@ -93,4 +93,6 @@ class RespellOperation(EmittingStep, number=1016, attempts=8, opens=("integer_id
     @classmethod
     def propose(cls, gen: Builder) -> None:
         inst = gen.instruction(SPELLINGS)
-        gen.take(cls([], [], inst.id, gen.below(len(SPELLINGS[inst.op]))))
+        # WGSL has no subtraction with a borrow, which is the last spelling of this comparison.
+        count = len(SPELLINGS[inst.op]) - (gen.freedom.wgsl and inst.op == op.ULessThan)
+        gen.take(cls([], [], inst.id, gen.below(count)))

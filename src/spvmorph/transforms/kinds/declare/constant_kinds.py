@@ -187,6 +187,8 @@ class AddSpecConstantOp(Step, number=47, attempts=4, share=0.2):
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
+        if gen.freedom.wgsl:
+            return
         integer = gen.int_type(32, gen.chance())
         earlier = [inst.id for inst in gen.module.by_opcode[op.SpecConstantOp][-4:] if inst.type == integer]
         args = [gen.pick([*earlier, gen.number(integer, gen.below(16))]) for _ in range(2)]
