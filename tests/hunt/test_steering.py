@@ -15,7 +15,9 @@ from spvmorph.transforms.step import all_passes
 def steering_after(*batches):
     steering = Steering()
     for reference, steps, kind, repeats in batches:
-        batch = Searched(variants=100, kinds=Counter({kind: 100}), repeats=Counter({1: repeats}))
+        batch = Searched(
+            variants=100, kinds=Counter({kind: 100}), kind_seconds={kind: 10}, repeats=Counter({1: repeats})
+        )
         steering.record(reference, steps, batch, 10)
     return steering
 
@@ -27,7 +29,7 @@ def finding(reference="", steps=0, kinds=()):
 def test_with_nothing_found_nothing_is_preferred():
     steering = steering_after(("a", 60, "add_dead_block", 0), ("b", 600, "split_block", 0))
     assert steering.reference_weight("a") == steering.reference_weight("b") == steering.reference_weight("new") == 1
-    assert all(abs(share - all_passes()[name].share) < 1e-9 for name, share in steering.shares([]).items())
+    assert all(abs(share - all_passes()[name].share) < 1e-9 for name, share in steering.shares("t").items())
 
 
 def test_what_finds_new_buckets_gains_and_this_outlives_the_process():
@@ -36,11 +38,12 @@ def test_what_finds_new_buckets_gains_and_this_outlives_the_process():
         steering.credit(finding("a", SIZES[0] - 5))
     steering = Steering(steering.to_json())
     assert steering.reference_weight("a") > 1 > steering.reference_weight("b") > 0
-    shares = steering.shares([["add_dead_block"]] * 4)
-    assert shares["add_dead_block"] > all_passes()["add_load"].share
+    steering.count_kinds([["add_dead_block"]] * 4)
+    shares = steering.shares("t")
+    assert shares["add_dead_block"] > all_passes()["add_dead_block"].share
     assert 0 < shares["split_block"] < all_passes()["split_block"].share
     dice = Random(1)
-    sizes = Counter(steering.size(dice) for _ in range(500))
+    sizes = Counter(steering.size("t", dice) for _ in range(500))
     assert sizes[SIZES[0]] > 2 * sizes[SIZES[1]] > 0
 
 
@@ -48,7 +51,7 @@ def test_what_only_hits_a_known_bucket_loses():
     steering = steering_after(("a", 60, "add_dead_block", 50), ("b", 60, "split_block", 0))
     steering.blame(finding(kinds=("add_dead_block",)), 50)
     assert steering.reference_weight("a") < steering.reference_weight("b") / 3
-    assert 0 < steering.shares([])["add_dead_block"] < all_passes()["add_load"].share / 2
+    assert 0 < steering.shares("t")["add_dead_block"] < all_passes()["add_dead_block"].share / 2
 
 
 def test_a_slow_target_gets_fewer_variants_and_as_much_time():
@@ -57,6 +60,16 @@ def test_a_slow_target_gets_fewer_variants_and_as_much_time():
     steering.record("a", 60, Searched(variants=10, runs=runs, target_seconds={"quick": 1, "slow": 5}), 6)
     chosen = Counter(name for _ in range(1000) for name in steering.targets(["quick", "slow"], dice))
     assert chosen["quick"] == 1000 and 150 < chosen["slow"] < 250
+
+
+def test_a_target_is_offered_little_of_what_it_refuses():
+    steering = Steering()
+    for kind, status in [("add_dead_block", "unsupported"), ("split_block", "ok")]:
+        kinds = {"picky": Counter({kind: 30})}
+        refused = kinds if status == "unsupported" else {}
+        steering.record("a", 60, Searched(runs=Counter({("picky", status): 30}), offered=kinds, refused=refused), 1)
+    picky, other = steering.shares("picky"), steering.shares("other")
+    assert 0 < picky["add_dead_block"] < other["add_dead_block"] / 10 and picky["split_block"] == other["split_block"]
 
 
 def test_the_timeline_does_not_grow_with_the_hunt():

@@ -1,6 +1,5 @@
 """What is reported as a target's bug, and above all what is not."""
 
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -20,7 +19,7 @@ from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import replay
 from tests.hunt.planted import COPIES, reference
-from tests.hunt.stand_ins import StandIn, hunt_here, spoilt, wrong_with
+from tests.hunt.stand_ins import StandIn, hunt_here, wrong_with
 
 
 @pytest.fixture
@@ -103,20 +102,36 @@ def test_a_refusal_or_a_full_disk_is_no_finding(hunt, outcome):
     assert not found["buckets"] and found["targets"][0]["runs"] == {"unsupported": 6}
 
 
-def test_a_compiler_that_someone_killed_once_is_no_finding(hunt):
-    kills = [Outcome("crash", "SIGKILL")]
-    assert not hunt(StandIn(lambda module, *_: module.by_opcode[op.CopyMemory] and kills and kills.pop()))["buckets"]
-    assert not kills
+def translator(is_faulty, driver):
+    def translate(module, *_):
+        if is_faulty and module.by_opcode[op.CopyMemory]:
+            for inst in module.by_opcode[op.BitwiseXor]:
+                inst.op = op.IMul
+        return Outcome("ok", translated=serialise(module))
+
+    tool = StandIn(translate)
+    tool.driver = driver
+    return tool
 
 
-def test_a_tool_is_not_blamed_for_the_driver_that_runs_its_output(hunt):
-    def faithful(module, outcome, _):
-        return replace(spoilt(outcome) if module.by_opcode[op.CopyMemory] else outcome, translated=serialise(module))
+@pytest.mark.parametrize(
+    ("is_faulty", "driver_fault", "buckets"),
+    [(False, wrong_with(op.CopyMemory), 0), (True, lambda *_: None, 1), (True, lambda *_: Outcome("unsupported"), 1)],
+)
+def test_a_tool_answers_for_its_output_and_not_for_the_driver_that_runs_it(hunt, is_faulty, driver_fault, buckets):
+    found = hunt(translator(is_faulty, StandIn(driver_fault)))
+    assert [each["outcome"] for each in found["buckets"]] == ["wrong"] * buckets
 
-    tool = StandIn(faithful)
-    tool.driver = StandIn()
-    found = hunt(tool)
-    assert not found["buckets"] and found["targets"][0]["runs"] == {"ok": 6}
+
+def test_shrinking_a_crash_does_not_slide_to_another_with_the_same_signal(hunt):
+    def two_crashes(module, *_):
+        copies = len(module.by_opcode[op.CopyMemory]) + len(module.by_opcode[op.CopyObject])
+        frames = ("many" if copies > 1 else "one",) * target.finds_frames
+        return bool(copies) and Outcome("crash", "SIGSEGV", frames=frames)
+
+    target = StandIn(two_crashes)
+    [bucket] = hunt(target, only=["add_synonym"], steps=60, variants=1)["buckets"]
+    assert (bucket["signature"], bucket["steps"], bucket["finished"]) == ("many", 2, True)
 
 
 @pytest.mark.parametrize("capabilities", [set(), {Capability.Int64}])

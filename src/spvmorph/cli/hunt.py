@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_only(parser)
     add("--steps", type=positive, metavar="N", help="the most steps of a variant")
     add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
-    add("--timeout", type=seconds, default=Plan.timeout, metavar="3s", help="for one run; a hang lasts ten times this")
+    add("--timeout", type=seconds, default=Plan.timeout, metavar="2s", help="for one run; a hang lasts ten times this")
     add("--known", type=Path, metavar="FILE", help="signatures to hide, one a line")
     add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a finding that is not known")
     add_variables(parser)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import zlib
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -14,6 +15,8 @@ from spvmorph.targets.target import Target
 from spvmorph.toolchain.shader import Shader
 
 _KEPT_SHADERS = 64
+_RUNS_TO_KNOW_PACE = 4
+_LEAST_TIMEOUT = 0.4
 
 
 def pack(subject: Subject) -> bytes:
@@ -23,6 +26,7 @@ def pack(subject: Subject) -> bytes:
 class Bench:
     def __init__(self) -> None:
         self._targets: dict[TargetSpec, Target] = {}
+        self._durations: defaultdict[TargetSpec, deque[float]] = defaultdict(lambda: deque(maxlen=24))
         self.unpack: Callable[[bytes], Subject] = lru_cache(_KEPT_SHADERS)(_unpack)
         self.donor: Callable[[Source], Shader] = lru_cache(_KEPT_SHADERS)(_open_donor)
 
@@ -30,6 +34,14 @@ class Bench:
         if wanted not in self._targets:
             self._targets[wanted] = open_target(wanted.spec, dict(wanted.environment))
         return self._targets[wanted]
+
+    def timeout(self, target: TargetSpec, most: float) -> float:
+        """A few times the longest of its recent runs: hangs are common, and waiting for them finds nothing."""
+        recent = self._durations[target]
+        return most if len(recent) < _RUNS_TO_KNOW_PACE else min(most, max(_LEAST_TIMEOUT, 3 * max(recent)))
+
+    def note_duration(self, target: TargetSpec, seconds: float) -> None:
+        self._durations[target].append(seconds)
 
     def close(self) -> None:
         while self._targets:

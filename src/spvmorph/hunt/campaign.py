@@ -15,7 +15,7 @@ from spvmorph.generate.variant import Recipe
 from spvmorph.hunt.crew import Crew
 from spvmorph.hunt.known import read_known
 from spvmorph.hunt.ledger import Ledger
-from spvmorph.hunt.meter import OTHER
+from spvmorph.hunt.meter import OTHER, SHRINKING
 from spvmorph.hunt.plan import PATIENCE, Plan
 from spvmorph.hunt.pool import LocalPool, Lost, Pool
 from spvmorph.hunt.publish import clear_drafts, publish
@@ -117,7 +117,8 @@ class _Campaign:
         self._batches = 0
         # The workers' time that shrinking may still take.
         self._shrink_credit = 0.0
-        self._shares: dict[str, float] | None = None
+        # By target, as of the last publishing.
+        self._shares: dict[str, dict[str, float]] = {}
         self._has_news = False
         self._complained_of: set[str] = set()
 
@@ -158,7 +159,9 @@ class _Campaign:
 
     def _assign(self) -> None:
         idle, is_searching = self._crew.idle(), self._is_searching()
-        wanting = self._ledger.to_shrink() if idle and (self._shrink_credit > 0 or not is_searching) else []
+        wanting = (
+            self._ledger.to_shrink(not is_searching) if idle and (self._shrink_credit > 0 or not is_searching) else []
+        )
         for worker, targets in idle:
             may_shrink = self._shrink_credit > 0 or not is_searching
             if may_shrink and (
@@ -183,8 +186,12 @@ class _Campaign:
         if plan.steer and not unchecked:
             chosen = steer.targets([each.name for each in targets], dice)
             targets = [each for each in targets if each.name in chosen]
-        steps = plan.steps if plan.steps is not None or not plan.steer else steer.size(dice)
-        recipe = Recipe(only=tuple(plan.only), steps=steps, shares=self._shares)
+        targets = dice.sample(targets, len(targets))
+        recipe, lead = Recipe(only=tuple(plan.only), steps=plan.steps), targets[0].name
+        if plan.steer:
+            if lead not in self._shares:
+                self._shares[lead] = steer.shares(lead)
+            recipe = recipe._replace(steps=plan.steps or steer.size(lead, dice), shares=self._shares[lead])
         donors = dice.sample(self._roster.donors, min(_BATCH_DONORS, len(self._roster.donors)))
         seeds, seconds = self._take_seeds(), self._batch_seconds()
         batch = Batch(
@@ -221,7 +228,10 @@ class _Campaign:
             return
         assert isinstance(answer, Receipt)
         self._quota += len(batch.seeds) - result.seeds
-        self._shrink_credit += answer.seconds * self._plan.shrink_share / (1 - self._plan.shrink_share)
+        # A batch places its own failures, and that counts as shrinking too.
+        placing = answer.seconds * answer.cpu_seconds.get(SHRINKING, 0) / (sum(answer.cpu_seconds.values()) or 1)
+        share = self._plan.shrink_share
+        self._shrink_credit += max(answer.seconds * share - placing, answer.seconds * share / 2) / (1 - share)
         member.subject, member.unfit = member.subject or result.subject, result.unfit
         member.checked |= {each[:2]: result.checked[each.name] for each in batch.targets if each.name in result.checked}
         self._totals.variants += result.variants
@@ -262,9 +272,10 @@ class _Campaign:
 
         def settle(answer: Receipt | Lost) -> None:
             self._ledger.in_hand.discard(entry.id)
-            self._shrink_credit += seconds - (answer.seconds if isinstance(answer, Receipt) else seconds)
+            spent = answer.seconds if isinstance(answer, Receipt) else seconds
+            self._shrink_credit += seconds - spent
             if isinstance(result := self._result_of(answer), Triaged):
-                self._ledger.take_in(entry, result)
+                self._ledger.take_in(entry, result, spent)
             else:
                 self._ledger.give_up(entry)
             self._has_news = True
@@ -314,8 +325,8 @@ class _Campaign:
         totals.seconds, totals.set_aside = self._seconds(), self._roster.set_aside()
         totals.versions |= {each.name: each.version for each in self._crew.targets()}
         totals.sample(sum(each.count for each in buckets), len(buckets))
-        if self._plan.steer:
-            self._shares = self._steering.shares([each.finding.cause.kinds for each in buckets])
+        self._steering.count_kinds(each.finding.cause.kinds for each in buckets)
+        self._shares.clear()
         self._save()
         publish(self._store, self._ledger, totals)
 

@@ -44,6 +44,7 @@ _PARTICULARS = [
         (r"(?<![\w>])(/[^\s/:'\"]+)+/", ""),
         (r"'?\d+\[%\w+\]'?|%\w+", "ID"),
         (r"\b0x[0-9a-fA-F]+|\b(?=\w*\d)[0-9a-f]{8,}\b", "N"),
+        (r"' ((const|temp|global|in|out|highp|mediump|specialization-constant|layout\([^)]*\)) )+", "'"),
         (r"\btmp\w{6,}|(?<!\w)_\d+\w*", "NAME"),
     ]
 ]
@@ -51,6 +52,7 @@ _PARTICULARS = [
 _NUMBER = re.compile(
     r"(\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py):\d+|(?i:error|code|status|bug) #?\d+\b(?!:\d))|-?\b\d+(?:\.\d+)?\b"
 )
+_QUOTED = re.compile(r"'[^']*'")
 _SIGNATURE = re.compile(r"(?P<kinds>[a-z0-9_+ ]+?)(?:, with (?P<marks>[\w .]+))?(?:, in (?P<culprit>-\S+))?")
 
 
@@ -101,7 +103,11 @@ def same_cause(one: Cause, other: Cause) -> bool:
     alike = _likeness(one.remains, other.remains)
     if one.symptom or other.symptom:
         # And one bug in a pass can break many rules, or end in many places.
-        return one.symptom == other.symptom or (bool(one.culprit and other.culprit) and alike >= 0.7)
+        if one.symptom == other.symptom or (one.culprit and other.culprit and alike >= 0.7):
+            return True
+        # A compiler's complaint quotes types and names, which change with the shader.
+        is_one_rule = _QUOTED.sub("", one.symptom) == _QUOTED.sub("", other.symptom)
+        return one.outcome == INVALID and is_one_rule and (alike >= 0.5 or bool(set(one.marks) & set(other.marks)))
     marks, other_marks, kinds, other_kinds = map(set, (one.marks, other.marks, one.kinds, other.kinds))
     if marks and other_marks and (marks <= other_marks or other_marks <= marks):
         return True

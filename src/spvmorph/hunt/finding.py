@@ -38,7 +38,9 @@ class Finding:
     passes: tuple[str, ...] | None = None
     # Plain commands that show the failure without spvmorph.
     commands: tuple[str, ...] = ()
+    # The hunt's time-out, and the shorter one that suits this target's usual pace.
     timeout: float = 0.0
+    quick_timeout: float = 0.0
     message: str = ""
     frames: tuple[str, ...] = ()
     output: str = ""
@@ -60,6 +62,8 @@ class Finding:
     shrunk: bool = False
     reduced: bool = False
     rounds: int = 0
+    # Set once a search that looked at a crash's signal alone has slid to another crash.
+    needs_frames: bool = False
 
     @property
     def flaky(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -37,8 +38,10 @@ class Ledger:
         self._hidden: dict[int, bool] = {}
         self._recounted: set[int] = set()
         self._known: list[Known] | None = None
-        # How often shrinking has led to a bucket that there already was.
+        # How often shrinking has led to a bucket that there already was, or to nothing.
         self._fruitless: Counter[tuple[str, ...]] = Counter()
+        # Until when their like is then left alone.
+        self._resting: dict[tuple[str, ...], float] = {}
 
     def having(self, state: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.state == state]
@@ -113,7 +116,7 @@ class Ledger:
             entry.state, entry.number, entry.signature = OURS, len(ours) + 1, finding.cause.symptom
             self._store.save(entry)
 
-    def to_shrink(self) -> list[Entry]:
+    def to_shrink(self, is_closing: bool) -> list[Entry]:
         """Most urgent first. Only one of a sort at a time, since its bucket may explain the rest."""
         taken = {self.entries[each].finding.cause.key for each in self.in_hand}
         opened = {each.finding.cause.key for each in self.having(BUCKET)}
@@ -130,10 +133,20 @@ class Ledger:
             if entry.state == WAITING or (entry.state == BUCKET and not self.is_hidden(entry))
             if not (entry.finding.reduced or entry.finding.flaky) and entry.finding.rounds < MOST_ROUNDS
             if entry.finding.cause.key not in taken
+            if is_closing or entry.state == BUCKET or self._resting.get(entry.finding.cause.key, 0) <= time.monotonic()
         ]
         return sorted(wanting, key=urgency)
 
-    def take_in(self, entry: Entry, result: Triaged) -> None:
+    def take_in(self, entry: Entry, result: Triaged, seconds: float) -> None:
+        key, buckets = entry.finding.cause.key, len(self.having(BUCKET))
+        self._take_in(entry, result)
+        if len(self.having(BUCKET)) > buckets:
+            self._fruitless[key] = 0
+        elif entry.id not in self.entries and not result.explained_by:
+            self._fruitless[key] += 1
+            self._resting[key] = time.monotonic() + seconds * 2 ** min(self._fruitless[key], 5)
+
+    def _take_in(self, entry: Entry, result: Triaged) -> None:
         if result.finding is None:
             if entry.state != WAITING:
                 self.give_up(entry, MOST_ROUNDS)
@@ -180,10 +193,8 @@ class Ledger:
     def _place(self, entry: Entry) -> None:
         cause = entry.finding.cause
         if not (bucket := self._bucket_of(cause, self.having(BUCKET))):
-            self._fruitless[cause.key] = 0
             self._open(entry)
             return
-        self._fruitless[cause.key] += 1
         self._remove(entry)
         self.repeat(bucket.id)
         # What two cases of one bug share is nearer to its trigger than either.

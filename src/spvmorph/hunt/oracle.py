@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, symptom_of
 from spvmorph.hunt.meter import COMPILING, Meter
 from spvmorph.hunt.subject import Subject
-from spvmorph.inputs.job import Outputs
+from spvmorph.inputs.job import Job, Outputs
 from spvmorph.interpret.compare import Difference, compare, confirmed, variant_fault
 from spvmorph.interpret.results import (
     BOUNDED,
@@ -64,10 +65,12 @@ class Failure(NamedTuple):
         return compare(self.expected, self.actual) if self.expected and self.actual else []
 
     def is_like(self, other: Failure) -> bool:
-        if (self.outcome, self.symptom, bool(self.doubt)) != (other.outcome, other.symptom, bool(other.doubt)):
+        if (self.outcome, bool(self.doubt)) != (other.outcome, bool(other.doubt)):
             return False
-        # With no symptom, a crash must at least end with the same signal or status.
-        return self.outcome != CRASH or bool(self.symptom) or self.message == other.message
+        # With no symptom to go by, a crash must at least end with the same signal or status.
+        if self.outcome == CRASH and not self.symptom:
+            return self.message == other.message
+        return self.symptom == other.symptom
 
 
 class Oracle:
@@ -79,14 +82,17 @@ class Oracle:
         self.timeout = timeout
         # If False, modules are only compiled, and need not be well defined.
         self.runs = not (target.compile_only or subject.job.unrunnable)
+        # A crash's frames can take a second to get, which a search cannot spend on each test.
+        self.finds_frames = True
         # What the target said to the last module.
         self.last = Outcome("ok")
         self._meter = meter or Meter()
         self._last_vouched: tuple[bytes, Expected | None] = (subject.source.binary, subject.expected)
+        self._last_translation: tuple[bytes, int, Expected | NoResultError] | None = None
 
-    def but(self, runs: bool = True, timeout: float | None = None) -> Oracle:
-        other = Oracle(self.subject, self.target, timeout or self.timeout, self._meter)
-        other.runs = self.runs and runs
+    def but(self, runs: bool = True, timeout: float | None = None, finds_frames: bool = True) -> Oracle:
+        other = copy(self)
+        other.runs, other.timeout, other.finds_frames = self.runs and runs, timeout or self.timeout, finds_frames
         return other
 
     def on_variant(self, binary: bytes, passes: Passes) -> Failure | None:
@@ -138,26 +144,50 @@ class Oracle:
         return self._last_vouched[1]
 
     def _run(self, binary: bytes, passes: Passes) -> Outcome:
-        job = self.subject.job
+        job, target, driver = self.subject.job, self.target, self.target.driver
         if not self.runs and not job.unrunnable:
             job = replace(job, unrunnable="it is only to be compiled")
+        # The interpreter runs a tool's output sooner than a driver compiles it, so that only gives second opinions.
+        target.driver, target.finds_frames = None, self.finds_frames
+        try:
+            self.last = self._ask(target, binary, job, passes)
+        finally:
+            target.driver = driver
+        return self.last
+
+    def _ask(self, target: Target, binary: bytes, job: Job, passes: Passes) -> Outcome:
         with self._meter.doing(COMPILING):
             try:
-                outcome = self.target.run(binary, job, self.timeout, passes)
+                outcome = target.run(binary, job, self.timeout, passes)
             except SpvmorphError as error:
                 raise TargetError(str(error)) from None
             self._meter.add(outcome.cpu_seconds)
-        if os.strerror(errno.ENOSPC) in outcome.message + outcome.log:
-            outcome = Outcome("unsupported", "the disk is full")
-        self.last = outcome
-        return outcome
+        is_disk_full = os.strerror(errno.ENOSPC) in outcome.message + outcome.log
+        return Outcome("unsupported", "the disk is full") if is_disk_full else outcome
 
     def _is_suspect(self, outcome: Outcome, expected: Expected | None) -> bool:
         if outcome.status != "ok":
             return outcome.status in (CRASH, HANG, INVALID)
-        if outcome.downstream and outcome.downstream.status in (CRASH, HANG):
-            return True
-        return bool(expected and outcome.outputs and compare(expected, outcome.outputs, 1))
+        if not (expected and self.runs):
+            return False
+        if outcome.translated:
+            theirs = self._translation_result(outcome.translated, expected)
+            if isinstance(theirs, UnsupportedError):
+                self.last = replace(outcome, status="unsupported", message=f"its output cannot be checked: {theirs}")
+                return False
+            return isinstance(theirs, NoResultError) or variant_fault(expected, theirs) is not None
+        return bool(outcome.outputs and compare(expected, outcome.outputs, 1))
+
+    def _translation_result(self, translated: bytes, measure: Expected) -> Expected | NoResultError:
+        budget, last = 50 * measure.work + 20_000, self._last_translation
+        if not last or last[0] != translated or (isinstance(last[2], OutOfBudgetError) and last[1] < budget):
+            with self._meter.doing(COMPILING):
+                try:
+                    last = translated, budget, interpret(parse(translated), self.subject.job, budget)
+                except NoResultError as error:
+                    last = translated, budget, error
+        self._last_translation = last
+        return last[2]
 
     def _judge(self, outcome: Outcome, expected: Expected | None, own: Expected | None) -> Failure | None:
         """`own` is the module's result on the interpreter, and `expected` that of its reference."""
@@ -170,29 +200,33 @@ class Oracle:
             return Failure(outcome.status, symptom_of(outcome.message, outcome.frames), outcome.message, outcome)
         if not (own and expected) or own.loop_turns > _MOST_LOOP_TURNS:
             return None
-        if outcome.outputs and not confirmed(expected, own, outcome.outputs):
-            return None
         if outcome.translated:
             return self._judge_translation(outcome, outcome.translated, expected, own)
-        return _wrong(outcome, expected, outcome.outputs)
+        is_wrong = outcome.outputs and confirmed(expected, own, outcome.outputs)
+        return _wrong(outcome, expected, outcome.outputs) if is_wrong else None
 
     def _judge_translation(
         self, outcome: Outcome, translated: bytes, expected: Expected, own: Expected
     ) -> Failure | None:
-        """The driver that ran a tool's output may be the one at fault, so the interpreter decides."""
-        try:
-            theirs = interpret(parse(translated), self.subject.job, 50 * own.work + 20_000)
-        except UnsupportedError:
+        """The interpreter must find a tool's output wrong, and so must the tool's driver, if it can run it."""
+        theirs, differs = self._translation_result(translated, own), None
+        if isinstance(theirs, UndefinedBehaviourError):
+            fault = f"its output is undefined: {theirs}"
+        elif isinstance(theirs, NoResultError):
+            fault = "its output does not end" * isinstance(theirs, OutOfBudgetError)
+        elif compare(expected, theirs.outputs, 1):
+            differs = _wrong(outcome, expected, theirs.outputs) if confirmed(expected, own, theirs.outputs) else None
+            fault = differs.message if differs else ""
+        else:
+            fault = (variant_fault(expected, theirs) or "").replace("the variant", "its output")
+        if not (fault and self.target.driver):
+            return differs
+        ran = self._ask(self.target.driver, translated, self.subject.job, None)
+        if ran.status not in (CRASH, HANG) and not ran.outputs:
+            return differs
+        if ran.outputs and not confirmed(expected, own, ran.outputs):
             return None
-        except OutOfBudgetError:
-            return Failure(WRONG, "", "its output does not end", outcome, expected, outcome.outputs)
-        except UndefinedBehaviourError as error:
-            return Failure(WRONG, "", f"its output is undefined: {error}", outcome, expected, outcome.outputs)
-        if confirmed(expected, own, theirs.outputs):
-            return _wrong(outcome, expected, theirs.outputs)
-        if not compare(expected, theirs.outputs, 1) and (fault := variant_fault(expected, theirs)):
-            return Failure(WRONG, "", fault.replace("the variant", "its output"), outcome, expected, outcome.outputs)
-        return None
+        return differs or Failure(WRONG, "", fault, outcome, expected, ran.outputs)
 
     def _unconfirmed(self, outcome: Outcome, expected: Expected | None) -> Failure | None:
         if not (expected and outcome.outputs):

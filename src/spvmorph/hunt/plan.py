@@ -35,8 +35,8 @@ class Plan:
     grace: float = 20.0
     # The most of the workers' time that shrinking gets during the search.
     shrink_share: float = 0.4
-    # Seconds for one run on a target.
-    timeout: float = 3.0
+    # The most seconds for one run on a target. A quick target gets less at first.
+    timeout: float = 2.0
     # The folder's own if None, which a new folder draws at random.
     seed: int | None = None
     # Local worker processes; one for each core if None.

@@ -107,6 +107,6 @@ def _trouble(oracle: Oracle, failure: Failure | None) -> str:
     if failure:
         return f"it fails in another way, with a {OUTCOMES[failure.outcome]}: {failure.message}"
     last = oracle.last
-    if last.status == "ok" and oracle.runs and last.outputs is None:
-        return f"nothing ran it: {last.downstream.message}" if last.downstream else "nothing ran it"
+    if last.status == "ok" and oracle.runs and not (last.outputs or last.translated):
+        return "nothing ran it"
     return "" if last.status == "ok" else f"{last.status}: {last.message}"

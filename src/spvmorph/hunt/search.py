@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import time
+from collections import Counter
 from functools import cache, partial
-from random import Random
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.variant import Variant
 from spvmorph.hunt import blame, faults
 from spvmorph.hunt.bench import Bench, pack
 from spvmorph.hunt.blame import Case
-from spvmorph.hunt.causes import CRASH, HANG, WRONG, Cause, same_cause, symptom_of
+from spvmorph.hunt.causes import CRASH, HANG, INVALID, Cause, same_cause, symptom_of
 from spvmorph.hunt.evidence import gather
 from spvmorph.hunt.finding import Finding
 from spvmorph.hunt.meter import GENERATING, SHRINKING, Meter
@@ -22,10 +21,10 @@ from spvmorph.hunt.subject import Source, Subject, prepare
 from spvmorph.hunt.tasks import Batch, Searched, TargetFacts
 from spvmorph.targets.needs import CAPABILITY_NAMES, needs_of
 from spvmorph.targets.target import Features
+from spvmorph.transforms.builder import Freedom
 
 FLAKY = "fails only some of the time"
 _RERUNS, _FLAKY_RERUNS = 2, 5
-_ENDED_FROM_OUTSIDE = re.compile(r"\bSIG(KILL|TERM|INT|HUP)\b")
 
 
 def search(batch: Batch, bench: Bench, meter: Meter) -> Searched:
@@ -41,7 +40,7 @@ def search(batch: Batch, bench: Bench, meter: Meter) -> Searched:
     subject = bench.unpack(packed)
     trials = []
     for facts in batch.targets:
-        trial = _Trial(batch, Oracle(subject, bench.target(facts.spec), batch.timeout, meter), facts, result, meter)
+        trial = _Trial(batch, subject, facts, bench, result, meter)
         if facts.name in batch.unchecked:
             try:
                 result.checked[facts.name] = trial.check_reference()
@@ -49,26 +48,31 @@ def search(batch: Batch, bench: Bench, meter: Meter) -> Searched:
                 result.checked[facts.name] = result.errors[facts.name] = str(error)
         if not result.checked.get(facts.name):
             trials.append(trial)
-    donors = [cache(partial(bench.donor, donor)) for donor in batch.donors]
-    for seed in batch.seeds if trials else ():
-        # One target sets what the variant may use, and all that have as much run it.
-        features = Random(seed).choice(trials).oracle.target.features
-        capabilities = frozenset(CAPABILITY_NAMES) if features.capabilities is None else features.capabilities
-        freedom = batch.recipe.freedom._replace(
-            donors=donors, capabilities=capabilities, version=features.spirv_version
-        )
+    if not trials:
+        return result
+    batch = batch._replace(
+        recipe=batch.recipe._replace(freedom=_freedom(batch, bench, trials[0].oracle.target.features))
+    )
+    for seed in batch.seeds:
+        started = time.monotonic()
         result.seeds += 1
-        if variant := _generate(
-            batch._replace(recipe=batch.recipe._replace(freedom=freedom)), subject, seed, result, meter
-        ):
-            result.variants += 1
-            result.kinds.update({step.kind for step in variant.steps})
+        if variant := _generate(batch, subject, seed, result, meter):
+            kinds = {step.kind for step in variant.steps}
             for trial in trials:
-                if _has_all(trial.oracle.target.features, subject.source.binary, variant.binary):
-                    trial.try_variant(variant, seed)
+                trial.try_variant(variant, kinds, seed)
+            result.variants += 1
+            result.kinds.update(kinds)
+            for kind in kinds:
+                result.kind_seconds[kind] = result.kind_seconds.get(kind, 0) + time.monotonic() - started
         if time.monotonic() > deadline:
             break
     return result
+
+
+def _freedom(batch: Batch, bench: Bench, features: Features) -> Freedom:
+    donors = [cache(partial(bench.donor, donor)) for donor in batch.donors]
+    capabilities = frozenset(CAPABILITY_NAMES) if features.capabilities is None else features.capabilities
+    return Freedom(donors, wgsl=features.wgsl, capabilities=capabilities, version=features.spirv_version)
 
 
 def _generate(batch: Batch, subject: Subject, seed: int, result: Searched, meter: Meter) -> Variant | None:
@@ -95,10 +99,13 @@ def _generate(batch: Batch, subject: Subject, seed: int, result: Searched, meter
 class _Trial:
     """One target's part in a batch."""
 
-    def __init__(self, batch: Batch, oracle: Oracle, facts: TargetFacts, result: Searched, meter: Meter) -> None:
-        self.oracle = oracle
+    def __init__(
+        self, batch: Batch, subject: Subject, facts: TargetFacts, bench: Bench, result: Searched, meter: Meter
+    ) -> None:
+        self.oracle = Oracle(subject, bench.target(facts.spec), batch.timeout, meter)
         self._facts = facts
-        self._known = batch.known
+        self._batch = batch
+        self._bench = bench
         self._result = result
         self._meter = meter
 
@@ -114,56 +121,70 @@ class _Trial:
         if not failure:
             return ""
         passes = None if self.oracle.target.choose_passes(0) is None else failure.run.passes
-        finding = self._report(Case(subject.source.binary, (), passes, failure), None)
+        finding = self._report(self.oracle, Case(subject.source.binary, (), passes, failure), None)
         return "" if finding and finding.flaky else f"{failure.outcome}: {failure.message}"
 
-    def try_variant(self, variant: Variant, seed: int) -> None:
-        started, oracle, name = time.monotonic(), self.oracle, self._facts.name
+    def try_variant(self, variant: Variant, kinds: set[str], seed: int) -> None:
+        started, result, name = time.monotonic(), self._result, self._facts.name
+        oracle = self.oracle.but(timeout=self._bench.timeout(self._facts.spec, self._batch.timeout))
+        if not _has_all(oracle.target.features, oracle.subject.source.binary, variant.binary):
+            return
         passes = oracle.target.choose_passes(seed)
         try:
             failure = oracle.on_variant(variant.binary, passes)
-            self._result.runs[name, failure.outcome if failure else oracle.last.status] += 1
-            if failure:
-                self._report(Case(variant.binary, variant.steps, passes, failure), seed)
+            status = failure.outcome if failure else oracle.last.status
+            result.runs[name, status] += 1
+            result.offered.setdefault(name, Counter()).update(kinds)
+            if status == "unsupported":
+                result.refused.setdefault(name, Counter()).update(kinds)
+            elif status == "ok":
+                self._bench.note_duration(self._facts.spec, time.monotonic() - started)
+            elif failure:
+                self._report(oracle, Case(variant.binary, variant.steps, passes, failure), seed)
         except TargetError as error:
-            self._result.runs[name, "error"] += 1
-            self._result.errors[name] = str(error)
+            result.runs[name, "error"] += 1
+            result.errors[name] = str(error)
         except OwnFaultError as error:
             with self._meter.doing(SHRINKING):
                 steps = blame.up_to_own_fault(oracle, variant.steps)
-            self._result.own_faults.append(faults.from_variant(oracle.subject, steps, seed, str(error)))
-        seconds = self._result.target_seconds
-        seconds[name] = seconds.get(name, 0) + time.monotonic() - started
+            result.own_faults.append(faults.from_variant(oracle.subject, steps, seed, str(error)))
+        except Exception as error:
+            result.own_faults.append(
+                (
+                    faults.from_exception(error),
+                    oracle.subject.files() | faults.variant_files(variant.binary, variant.steps),
+                )
+            )
+        result.target_seconds[name] = result.target_seconds.get(name, 0) + time.monotonic() - started
 
-    def _report(self, case: Case, seed: int | None) -> Finding | None:
-        oracle, reference = self.oracle, self.oracle.subject.source.binary
-        cause = Cause(self._facts.name, case.failure.outcome, case.failure.symptom)
+    def _report(self, oracle: Oracle, case: Case, seed: int | None) -> Finding | None:
+        first, oracle = case.failure, oracle.but(finds_frames=False)
+        cause, reference = Cause(self._facts.name, first.outcome, first.symptom), oracle.subject.source.binary
         with self._meter.doing(SHRINKING):
             # The reference has passed the default passes, but not these.
             has_passes = case.steps and case.passes is not None
-            if has_passes and (failure := blame.fails_alike(oracle, reference, case.passes, case.failure)):
+            if has_passes and (failure := blame.fails_alike(oracle, reference, case.passes, first)):
                 case = Case(reference, (), case.passes, failure)
             if cause.outcome == CRASH and self._count_if_known(case, cause):
                 return None
-            if cause.outcome not in (HANG, WRONG) and blame.fails_alike(
-                oracle.but(runs=False), case.binary, case.passes, case.failure
-            ):
-                oracle = oracle.but(runs=False)
+            compiler = oracle.but(runs=False, finds_frames=False)
+            if cause.outcome in (CRASH, INVALID) and blame.fails_alike(compiler, case.binary, case.passes, first):
+                oracle = compiler
             case = blame.up_to_culprit(oracle, case)
             cause = Cause(*cause.key[:3], blame.culprit_of(oracle, case))
             if self._count_if_known(case, cause):
                 return None
             if case.steps and not cause.symptom:
-                explained = blame.explain(oracle, case, cause, self._known)
+                explained = blame.explain(oracle, case, cause, self._batch.known)
                 if isinstance(explained, int):
                     self._result.repeats[explained] += 1
                     return None
                 case = explained
-        return self._confirm(oracle, case, cause, seed)
+            return self._confirm(oracle, case._replace(failure=first) if first.run.frames else case, cause, seed)
 
     def _count_if_known(self, case: Case, cause: Cause) -> bool:
         if case.steps and cause.symptom:
-            for known in self._known:
+            for known in self._batch.known:
                 if same_cause(cause, known.cause):
                     self._result.repeats[known.entry] += 1
                     return True
@@ -171,14 +192,13 @@ class _Trial:
 
     def _confirm(self, oracle: Oracle, case: Case, cause: Cause, seed: int | None) -> Finding | None:
         source, failure = oracle.subject.source, case.failure
-        finding = Finding(cause, source.name, *source.validator, timeout=oracle.timeout, seed=seed)
-        finding.steps_found = len(case.steps)
+        finding = Finding(cause, source.name, *source.validator, timeout=self._batch.timeout, seed=seed)
+        finding.quick_timeout, finding.steps_found = oracle.timeout, len(case.steps)
+        oracle = oracle.but(timeout=finding.timeout, finds_frames=False)
         # A hang's second try is long, so it is a task of its own.
         while cause.outcome != HANG and finding.runs <= (_FLAKY_RERUNS if finding.flaky else _RERUNS):
             finding.runs += 1
             finding.failures += bool(blame.fails_alike(oracle, case.binary, case.passes, failure))
-        if finding.flaky and _ENDED_FROM_OUTSIDE.search(failure.message):
-            return None
         if finding.flaky and not cause.symptom:
             finding.cause = Cause(cause.target, cause.outcome, FLAKY)
         finding.doubt = failure.doubt

@@ -23,6 +23,7 @@ _PRIOR_BUCKETS = 1.0
 _REPEAT_TOLERANCE = 10
 # No arm is given up, and none takes over.
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 4.0
+_LEAST_WELCOME = 0.02
 _ALL = "all"
 
 
@@ -37,6 +38,9 @@ class Arm:
 class Steering:
     def __init__(self, stored: Mapping[str, Sequence[float]] | None = None) -> None:
         self._arms: defaultdict[str, Arm] = defaultdict(Arm)
+        # By target, and then by kind or size. A new build may take more, so these are not stored.
+        self._offered: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._refused: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for name, (variants, seconds, found, repeats) in (stored or {}).items():
             self._arms[name] = Arm(int(variants), seconds, int(found), int(repeats))
 
@@ -48,14 +52,20 @@ class Steering:
             self._spend(name, batch.variants, seconds)
             self._arms[name].repeats += batch.repeats.total()
         for kind, variants in batch.kinds.items():
-            self._spend(f"pass {kind}", variants, seconds * variants / batch.variants)
-        for (target, _), runs in batch.runs.items():
+            self._spend(f"pass {kind}", variants, batch.kind_seconds.get(kind, 0))
+        for (target, status), runs in batch.runs.items():
             self._spend(f"target {target}", runs, 0)
+            for trait in (_ALL, _size_arm(steps or 0)):
+                self._offered[target][trait] += runs
+                self._refused[target][trait] += runs * (status == "unsupported")
+        for target, kinds in batch.offered.items():
+            self._offered[target].update(kinds)
+            self._refused[target].update(batch.refused.get(target, ()))
         for target, spent in batch.target_seconds.items():
             self._spend(f"target {target}", 0, spent)
 
     def credit(self, first: Finding) -> None:
-        """For a new bucket. Its kinds are known only after shrinking, so `shares` is given those."""
+        """For a new bucket. Its kinds are known only after shrinking, so `count_kinds` is given those."""
         for name in (
             _ALL,
             f"reference {first.reference}",
@@ -71,15 +81,20 @@ class Steering:
     def reference_weight(self, name: str) -> float:
         return self._weight(f"reference {name}")
 
-    def shares(self, kinds_of_buckets: Iterable[Iterable[str]]) -> dict[str, float]:
-        """For `Recipe.shares`: each pass's odds of being in a swarm, times its weight."""
+    def count_kinds(self, kinds_of_buckets: Iterable[Iterable[str]]) -> None:
         for kind, found in Counter(kind for kinds in kinds_of_buckets for kind in kinds).items():
             self._arms[f"pass {kind}"].found = found
-        weighed = ((one, one.share * self._weight(f"pass {name}")) for name, one in all_passes().items())
-        return {one.name: odds / (odds + 1 - one.share) for one, odds in weighed}
 
-    def size(self, dice: Random) -> int:
-        return dice.choices(SIZES, [self._weight(_size_arm(size)) for size in SIZES])[0]
+    def shares(self, target: str) -> dict[str, float]:
+        """For `Recipe.shares`: each pass's odds of being in a swarm, times its weight."""
+        shares = {}
+        for name, one in all_passes().items():
+            odds = one.share * self._weight(f"pass {name}") * self._welcome(target, name)
+            shares[name] = odds / (odds + 1 - one.share)
+        return shares
+
+    def size(self, target: str, dice: Random) -> int:
+        return dice.choices(SIZES, [self._weight(arm) * self._welcome(target, arm) for arm in map(_size_arm, SIZES)])[0]
 
     def targets(self, names: Sequence[str], dice: Random) -> list[str]:
         """Some of the targets, so that each gets time by its weight: a slow one does not hold up the quick ones."""
@@ -102,6 +117,15 @@ class Steering:
         promise = (arm.found + _PRIOR_BUCKETS) / (due + _PRIOR_BUCKETS)
         staleness = _REPEAT_TOLERANCE * arm.repeats / (arm.variants + _REPEAT_TOLERANCE)
         return min(_MOST_WEIGHT, max(_LEAST_WEIGHT, promise / (1 + staleness)))
+
+    def _welcome(self, target: str, trait: str) -> float:
+        """Near 0 if the target refuses the variants that have this kind or size, and takes others. At most 1."""
+        offered, refused = self._offered[target], self._refused[target]
+        if not refused[trait]:
+            return 1
+        usual = (offered[_ALL] - refused[_ALL] + 1) / (offered[_ALL] + 1)
+        taken = (offered[trait] - refused[trait] + 2 * usual) / (offered[trait] + 2)
+        return max(_LEAST_WELCOME, min(1.0, taken / usual) ** 3)
 
 
 def _size_arm(steps: int) -> str:

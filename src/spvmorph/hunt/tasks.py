@@ -45,6 +45,7 @@ class Batch(NamedTuple):
 
     # Pickled, once an earlier batch has prepared it.
     subject: Source | bytes
+    # The first that is fit sets what variants may use, and all that have as much run them.
     targets: Sequence[TargetFacts]
     # The names of the targets that are yet to be tried on the bare reference.
     unchecked: frozenset[str]
@@ -73,8 +74,12 @@ class Searched:
     # What each target that could not be run at all said last.
     errors: dict[str, str] = field(default_factory=dict)
     target_seconds: dict[str, float] = field(default_factory=dict)
-    # How many variants held each kind.
+    # How many variants held each kind, and the seconds that those took.
     kinds: Counter[str] = field(default_factory=Counter)
+    kind_seconds: dict[str, float] = field(default_factory=dict)
+    # Of those, by target: how many it was offered, and how many it refused.
+    offered: dict[str, Counter[str]] = field(default_factory=dict)
+    refused: dict[str, Counter[str]] = field(default_factory=dict)
     # By entry.
     repeats: Counter[int] = field(default_factory=Counter)
     findings: list[tuple[Finding, Files]] = field(default_factory=list)

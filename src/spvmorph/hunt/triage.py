@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from typing import TypeGuard
 
 from spvmorph.hunt import blame
 from spvmorph.hunt.bench import Bench
@@ -31,6 +32,7 @@ from spvmorph.transforms.replay import replay
 _SUPPORTING_FAMILY = "declare"
 _SUPPORTING_KINDS = frozenset({"split_block"})
 _TRIES = 3
+_ONLY_SLOW = "very slow on a large module, and quick on its parts"
 
 
 def triage(task: Triage, bench: Bench, meter: Meter) -> Triaged:
@@ -49,13 +51,13 @@ def triage(task: Triage, bench: Bench, meter: Meter) -> Triaged:
 
 
 def _second_try(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
-    if not (case := _stored_case(finding, task.files, oracle, 1)):
+    quick = oracle.but(timeout=finding.quick_timeout)
+    if not (case := _stored_case(finding, task.files, quick, 1)):
         return Triaged()
-    if isinstance(entry := blame.explain(oracle, case, finding.cause, task.known), int):
+    if isinstance(entry := blame.explain(quick, case, finding.cause, task.known), int):
         return Triaged(explained_by=entry)
-    compiler = oracle.but(runs=False)
-    if blame.fails_alike(compiler, case.binary, case.passes, case.failure):
-        oracle = compiler
+    if blame.fails_alike(quick.but(runs=False), case.binary, case.passes, case.failure):
+        oracle = oracle.but(runs=False)
     if not (failure := blame.fails_alike(_patient(oracle), case.binary, case.passes, case.failure)):
         return Triaged()
     finding.runs = finding.failures = 2
@@ -63,28 +65,40 @@ def _second_try(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
 
 
 def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
+    """The searches ask a hasty oracle, with a short time-out and no frames. A sure one then checks where they end."""
     is_hang = finding.cause.outcome == HANG
-    # Each test that a hang passes costs the whole time-out, so the search uses a short one, and a long one follows.
-    quick = oracle.but(timeout=oracle.timeout / 3) if is_hang else oracle
-    if not (start := _stored_case(finding, task.files, quick, _TRIES)):
+    hasty = oracle.but(timeout=finding.quick_timeout, finds_frames=finding.needs_frames)
+    sure = _patient(oracle) if is_hang else oracle
+    if not (start := _stored_case(finding, task.files, hasty if is_hang else oracle, _TRIES)):
         return Triaged()
     case, deadline = start, time.monotonic() + task.seconds
+
+    def is_same(failure: Failure | None) -> TypeGuard[Failure]:
+        return failure is not None and failure.is_like(start.failure) and failure.symptom == start.failure.symptom
+
     if not finding.shrunk:
-        explained = blame.explain(quick, case, finding.cause, task.known)
+        explained = blame.explain(hasty, case, finding.cause, task.known)
         if isinstance(explained, int):
             return Triaged(explained_by=explained)
-        case, finding.shrunk = _shrink(quick, _cut_passes(quick, explained, deadline), deadline)
-        if finding.shrunk:
-            case = _cut_passes(quick, case, deadline)
-        if is_hang and not blame.fails_alike(_patient(oracle), case.binary, case.passes, case.failure):
-            case, finding.shrunk, finding.reduced = start, True, True
+        case, finding.shrunk = _shrink(hasty, _cut_passes(hasty, explained, deadline), deadline)
+        case = _cut_passes(hasty, case, deadline)
+        paused = time.monotonic()
+        if is_same(failure := sure.on_variant(case.binary, case.passes)):
+            case, deadline = case._replace(failure=failure), deadline + time.monotonic() - paused
         elif is_hang:
-            deadline += _patient(oracle).timeout
+            cause = Cause(finding.cause.target, HANG, _ONLY_SLOW)
+            return Triaged(replace(finding, cause=cause, shrunk=True, reduced=True), task.files)
+        else:
+            case, finding.shrunk, finding.needs_frames = start, False, True
     reduced = None
     if finding.shrunk and not finding.reduced:
-        reduced, finding.reduced = _reduce(quick, case, task.files.get(REDUCED, case.binary), deadline)
-        if reduced and is_hang and not _patient(oracle).on_module(reduced.binary, case.passes, DEFAULT_BUDGET):
-            reduced, finding.reduced = None, True
+        # What is left is small, so a shorter time-out still tells a hang from a slow run.
+        hasty.timeout = min(hasty.timeout, finding.timeout / 4) if is_hang else hasty.timeout
+        reduced, finding.reduced = _reduce(hasty, case, task.files.get(REDUCED, case.binary), deadline)
+        if reduced and is_same(failure := sure.on_module(reduced.binary, case.passes, DEFAULT_BUDGET)):
+            reduced = reduced._replace(failure=failure)
+        elif reduced:
+            reduced, finding.reduced, finding.needs_frames = None, is_hang or finding.needs_frames, True
     finding.rounds += 1
     finding.cause = _cause_of(finding, oracle, case, reduced)
     files = gather(finding, oracle, task.target, case, reduced)
