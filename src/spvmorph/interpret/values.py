@@ -19,14 +19,23 @@ Scalar = Any
 Value = Any
 Mask = NDArray[np.bool_]
 Operation = Callable[..., Scalar]
+# How many additions made a sum, and the sum of its terms' sizes.
+Terms = tuple[Numbers, Numbers]
 
 
 class Loose:
-    """A scalar that is not exact in every lane."""
+    """A scalar with more to it than its value: inexact or undefined in some lanes, or of known descent."""
 
-    __slots__ = ("bits", "error", "exact_in", "origin", "value")
+    __slots__ = ("bits", "error", "exact_in", "origin", "terms", "value")
 
-    def __init__(self, value: Numbers, error: Numbers = 0.0, origin: Numbers = None, bits: Scalar = None) -> None:
+    def __init__(
+        self,
+        value: Numbers,
+        error: Numbers = 0.0,
+        origin: Numbers = None,
+        bits: Scalar = None,
+        terms: Terms | None = None,
+    ) -> None:
         self.value = value
         # How far a device's value may lie from ours. Infinity or NaN if it may be anything; integers know only that.
         self.error = error
@@ -34,6 +43,8 @@ class Loose:
         self.origin = origin
         # The integer whose bits a float has, until arithmetic touches it: moves keep denormals and signs of zeros.
         self.bits = bits
+        # For a float that is a sum. A compiler may regroup its terms with those that are added later.
+        self.terms = terms
         # A mask under which it was found to be exact after all.
         self.exact_in: Mask | None = None
 
@@ -67,6 +78,10 @@ def central(scalar: Scalar) -> Numbers:
 
 def error_of(scalar: Scalar) -> Numbers:
     return scalar.error if type(scalar) is Loose else 0.0
+
+
+def terms_of(scalar: Scalar) -> Terms:
+    return scalar.terms if type(scalar) is Loose and scalar.terms else (0, abs(central(scalar)))
 
 
 def origin_of(*scalars: Scalar) -> Numbers:
@@ -145,6 +160,9 @@ def _blend_loose(mask: Mask, new: Scalar, old: Scalar) -> Scalar:
     if origins[0] is not None or origins[1] is not None:
         origin = np.where(mask, *[0 if each is None else each for each in origins])
     value = np.where(mask, central(new), central(old))
+    if (type(new) is Loose and new.terms) or (type(old) is Loose and old.terms):
+        counts, sizes = zip(terms_of(new), terms_of(old), strict=True)
+        return Loose(value, error, origin, terms=(np.where(mask, *counts), np.where(mask, *sizes)))
     if type(new) is type(old) and new.bits is not None and old.bits is not None:
         return Loose(value, error, origin, blend(mask, new.bits, old.bits))
     return loose(value, error, origin if anywhere(origin) else None)
@@ -161,8 +179,8 @@ def trimmed(value: Value, mask: Mask) -> Value:
     error, origin = value.error, value.origin
     if value.bits is not None or (origin is not None and _within(origin, mask)):
         return value
-    if _within(error, mask):
-        return value if origin is None else Loose(value.value, error)
+    if value.terms or _within(error, mask):
+        return value if origin is None else Loose(value.value, error, terms=value.terms)
     value.exact_in = mask
     return value.value
 

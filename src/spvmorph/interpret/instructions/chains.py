@@ -87,7 +87,7 @@ def _mapped(lanes: Lanes, fork: Fork, change: Callable[[Pointer], Pointer]) -> V
 
 def _chain(machine: Machine, inst: Inst) -> Step:
     values, result, source = machine.values, inst.id, inst.args[0]
-    steps_first = inst.op in (op.PtrAccessChain, op.InBoundsPtrAccessChain)
+    steps_first = inst.op == op.PtrAccessChain
     # A pointer's type does not settle its layout: a matrix has the strides of the member that holds it.
     routes: dict[Layout, Route] = {}
 
@@ -185,7 +185,6 @@ DECODERS: dict[int, Decoder] = {
     op.AccessChain: _chain,
     op.InBoundsAccessChain: _chain,
     op.PtrAccessChain: _chain,
-    op.InBoundsPtrAccessChain: _chain,
     op.ArrayLength: _array_length,
     op.PtrEqual: _comparing(np.bool_),
     op.PtrNotEqual: _comparing(operator.invert),

@@ -110,7 +110,6 @@ INDEXING: dict[int, Decoder] = {op.VectorExtractDynamic: _extract_dynamic, op.Ve
 DECODERS: dict[int, Decoder] = {
     op.CopyObject: _copy,
     op.CopyLogical: _copy,
-    op.ExpectKHR: _copy,
     op.Undef: _undefined,
     op.CompositeConstruct: _construct,
     op.SampledImage: _construct,

@@ -126,13 +126,9 @@ def _all_equal(group: _Subgroups, value: Value) -> Scalar:
     return _vote(both, True, group, reduce(both, [exactly(operator.eq, *pair) for pair in pairs]))
 
 
-def _shuffle(source: Operation, group: _Subgroups, value: Value, operand: Scalar, cluster: Scalar = None) -> Value:
+def _shuffle(source: Operation, group: _Subgroups, value: Value, operand: Scalar) -> Value:
     amount = np.int64(np.minimum(np.uint64(central(operand)), 1 << 32))
     place = source(group.place, amount)
-    if group.inst.op == op.GroupNonUniformRotateKHR:
-        span = group.size if cluster is None else _cluster_size(group, cluster)
-        group.machine.sees_subgroup_size |= group.is_known
-        place = group.place - group.place % span + place % span
     return over_components(lambda x: group.shuffled(x, place, operand), value)
 
 
@@ -243,7 +239,6 @@ DECODERS: dict[int, Decoder] = {
     op.GroupNonUniformShuffleXor: _operation(partial(_shuffle, operator.xor)),
     op.GroupNonUniformShuffleUp: _operation(partial(_shuffle, operator.sub)),
     op.GroupNonUniformShuffleDown: _operation(partial(_shuffle, operator.add)),
-    op.GroupNonUniformRotateKHR: _operation(partial(_shuffle, operator.add)),
     op.GroupNonUniformQuadBroadcast: _operation(partial(_within_quad, lambda _, index: index)),
     op.GroupNonUniformQuadSwap: _operation(partial(_within_quad, lambda place, direction: place ^ direction + 1)),
     op.GroupNonUniformBallot: _operation(_ballot),

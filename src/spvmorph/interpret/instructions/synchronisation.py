@@ -170,18 +170,10 @@ def _memory_barrier(machine: Machine, inst: Inst) -> Step:
     return step
 
 
-def _assume(machine: Machine, inst: Inst) -> Step:
-    lanes = machine.lanes
-    return lambda: lanes.forbid(
-        ~lanes.defined(machine.values[inst.args[0]], inst, "a promise"), inst, "a false promise"
-    )
-
-
 DECODERS: dict[int, Decoder] = {
     op.AtomicLoad: _load,
     op.AtomicStore: _store,
     **dict.fromkeys(_UPDATES, _update),
     op.ControlBarrier: _control_barrier,
     op.MemoryBarrier: _memory_barrier,
-    op.AssumeTrueKHR: _assume,
 }

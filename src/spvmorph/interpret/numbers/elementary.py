@@ -97,7 +97,9 @@ def _inherited(function: Callable[..., Numbers], formula: Operation) -> Operatio
 def power(x: Scalar, y: Scalar) -> Scalar:
     result = _power(x, y)
     vanishes = (central(x) == 0) & (error_of(x) == 0) & (central(y) > error_of(y))
-    error = choose(vanishes, PRECISION[central(x).itemsize].tiny, error_of(result))
+    # A device may take the logarithm of zero for that of the least normal number.
+    tiny = PRECISION[central(x).itemsize].tiny
+    error = choose(vanishes, (2 * tiny) ** (central(y) - error_of(y)) + tiny, error_of(result))
     return loose(central(result), error, origin_of(result))
 
 

@@ -1,7 +1,7 @@
 """Basic float arithmetic. Each rule takes a value and an error for each operand, and gives those of the result.
 
 Vulkan fixes no rounding mode, and lets compilers fuse and regroup. So an operation is exact only if it does not
-round at all. If it does, it is charged two units in the last place, of its operands' size where they can cancel.
+round at all. If it does, it is charged two units in the last place: one for the mode, and one as a margin.
 """
 
 from __future__ import annotations
@@ -23,10 +23,13 @@ from spvmorph.interpret.values import (
     everywhere,
     free_where,
     origin_of,
+    terms_of,
     tracked,
 )
 
 Bounded = tuple[Numbers, Numbers]
+# Compilers regroup only code that they have unrolled, so no more additions than this at once.
+_MOST_ADDITIONS = 1024
 
 
 class Precision(NamedTuple):
@@ -67,21 +70,52 @@ def admitted(scalar: Scalar) -> Scalar:
     return Loose(value, error + error_of(scalar), origin_of(scalar), bits)
 
 
-def add_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
-    result, size, error = x + y, abs(x) + abs(y), ex + ey
+def add(first: Scalar, second: Scalar) -> Scalar:
+    """Added in any order, a sum is off by at most a unit of its terms' total size for each addition."""
+    x, y, ex, ey = central(first), central(second), error_of(first), error_of(second)
+    (count_x, size_x), (count_y, size_y) = terms_of(first), terms_of(second)
+    result, error, size, count = x + y, ex + ey, size_x + size_y, count_x + count_y + 1
+    if anywhere(count > _MOST_ADDITIONS):
+        count = np.minimum(count, _MOST_ADDITIONS)
     ulp, tiny, coarse, _ = PRECISION[result.itemsize]
-    if everywhere(error):
-        return result, error + (size * (2 * ulp) + tiny)
-    # Both must lie on a grid with bits to spare, so that the sum is exact however a compiler regroups it.
-    big = size * 4 + coarse
-    rounds = (big + x - big != x) | (big + y - big != y)
-    if not anywhere(rounds):
-        return result, error + (error != 0) * (size * (2 * ulp)) if anywhere(error) else 0.0
-    rounds = (rounds & (x != 0) & (y != 0)) | (error != 0)
-    return result, error + rounds * (size * (2 * ulp) + tiny)
+    rounds = error != 0
+    if not everywhere(rounds):
+        # Both must lie on a grid with bits to spare, so that the sum is exact however a compiler regroups it.
+        big = size * 4 + coarse
+        off_grid = (big + x - big != x) | (big + y - big != y)
+        if anywhere(off_grid):
+            rounds = rounds | (off_grid & (size_x != 0) & (size_y != 0))
+    if anywhere(rounds):
+        charge = size * (ulp * (count + 1)) + tiny
+        for own_error, own_count, own_size in ((ex, count_x, size_x), (ey, count_y, size_y)):
+            if anywhere(own_count):
+                charge = charge - (own_error != 0) * (ulp * own_count) * own_size
+        error = error + rounds * charge
+    return Loose(result, error, origin_of(first, second), terms=(count, size))
 
 
-def multiply_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
+def negate(x: Scalar) -> Scalar:
+    return Loose(-x.value, x.error, x.origin, terms=x.terms) if type(x) is Loose else -x
+
+
+def subtract(x: Scalar, y: Scalar) -> Scalar:
+    return add(x, negate(y))
+
+
+def multiply(x: Scalar, y: Scalar) -> Scalar:
+    product = _product(x, y)
+    for factor, other in ((x, central(y)), (y, central(x))):
+        if type(factor) is Loose and factor.terms and type(other) is not np.ndarray:
+            # A compiler drops a factor of one, and may multiply another constant into the last terms.
+            value, error, (count, size) = central(product), error_of(product), factor.terms
+            count, size = count if abs(other) == 1 else 1, size * abs(other)
+            if anywhere(error):
+                error = error + (error != 0) * PRECISION[value.itemsize].ulp * size
+            return Loose(value, error, origin_of(product), terms=(count, size))
+    return product
+
+
+def _multiply_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
     result = x * y
     ulp, tiny, _, _ = PRECISION[result.itemsize]
     size, error = abs(result), 0.0
@@ -90,7 +124,7 @@ def multiply_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
         if everywhere(error):
             return result, error + (size * (2 * ulp) + tiny)
     inexact = np.float64(x) * y != result if result.itemsize < 8 else ~_product_fits(x, y) | (size == np.inf)
-    rounds = inexact | ((size < tiny) & (x != 0) & (y != 0)) | (error != 0)
+    rounds = inexact | ((size <= tiny) & (x != 0) & (y != 0)) | (error != 0)
     return result, error + rounds * (size * (2 * ulp) + tiny) if anywhere(rounds) else 0.0
 
 
@@ -100,7 +134,7 @@ def _product_fits(x: Numbers, y: Numbers) -> Numbers:
     return (first <= 0.5) | (second <= 0.5) | ((np.float32(first) == first) & (np.float32(second) == second))
 
 
-def divide_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
+def _divide_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
     result = np.divide(x, y)
     _, tiny, _, ulp = PRECISION[result.itemsize]
     size, least = np.float64(abs(result)), np.float64(abs(y)) - ey
@@ -109,7 +143,7 @@ def divide_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
     return result, error + (size + error) * (4 * ulp) + tiny + free_where(out_of_range)
 
 
-def maximum_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
+def _maximum_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
     result, slack = np.fmax(x, y), ex + ey
     if not anywhere(slack):
         return result, 0.0
@@ -117,8 +151,8 @@ def maximum_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
     return result, choose(gap > slack, ex, choose(-gap > slack, ey, np.maximum(ex, ey)))
 
 
-def minimum_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
-    result, error = maximum_rule(-x, ex, -y, ey)
+def _minimum_rule(x: Numbers, ex: Numbers, y: Numbers, ey: Numbers) -> Bounded:
+    result, error = _maximum_rule(-x, ex, -y, ey)
     return -result, error
 
 
@@ -156,14 +190,11 @@ def _round_rule(x: Numbers, ex: Numbers) -> Bounded:
     return result, np.maximum(np.floor(wide + ex + 0.5) - result, result - np.ceil(wide - ex - 0.5))
 
 
-add = tracked(add_rule)
-subtract = tracked(lambda x, ex, y, ey: add_rule(x, ex, -y, ey))
-multiply = tracked(multiply_rule)
-divide = tracked(divide_rule)
-negate = tracked(lambda x, ex: (-x, ex))
+_product = tracked(_multiply_rule)
+divide = tracked(_divide_rule)
 absolute = tracked(lambda x, ex: (abs(x), ex))
-maximum = tracked(maximum_rule)
-minimum = tracked(minimum_rule)
+maximum = tracked(_maximum_rule)
+minimum = tracked(_minimum_rule)
 floor = staircase(np.floor)
 ceiling = staircase(np.ceil)
 truncate = staircase(np.trunc)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -154,16 +155,18 @@ def transform(matrix: Matrix, vector: Vector) -> Vector:
 
 
 def determinant(matrix: Matrix) -> Scalar:
-    if len(matrix) == 1:
-        return matrix[0][0]
-    return dot(matrix[0], [_cofactor(matrix, 0, row) for row in range(len(matrix))])
+    """Every product of the full expansion is formed, since devices group them in different ways."""
+    products = []
+    for rows in permutations(range(len(matrix))):
+        product = reduce(multiply, [column[row] for column, row in zip(matrix, rows, strict=True)])
+        inversions = sum(first > second for first, second in combinations(rows, 2))
+        products.append(negate(product) if inversions % 2 else product)
+    return reduce(add, products)
 
 
 def inverse(matrix: Matrix) -> Matrix:
-    order = range(len(matrix))
-    cofactors = [[_cofactor(matrix, column, row) for row in order] for column in order]
-    whole = dot(matrix[0], cofactors[0])
-    return [[divide(cofactors[row][column], whole) for row in order] for column in order]
+    order, whole = range(len(matrix)), determinant(matrix)
+    return [[divide(_cofactor(matrix, row, column), whole) for row in order] for column in order]
 
 
 def _cofactor(matrix: Matrix, column: int, row: int) -> Scalar:
