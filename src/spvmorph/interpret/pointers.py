@@ -66,12 +66,15 @@ class Pointer:
 
     def blended(self, mask: Mask, old: Pointer | Fork) -> Pointer | Fork:
         if type(old) is Pointer and self.joins(old):
-            same = type(self.offset) is int and type(old.offset) is int and self.offset == old.offset
-            return self if same else Pointer(self.place, np.where(mask, self.offset, old.offset), self.layout)
+            return self.joined(mask, old)
         return Fork([(np.ones_like(mask), self)]).blended(mask, old)
 
     def joins(self, other: Pointer) -> bool:
         return self.place is other.place and self.layout is other.layout and not (self.doubt or other.doubt)
+
+    def joined(self, mask: Mask, old: Pointer) -> Pointer:
+        same = type(self.offset) is int and type(old.offset) is int and self.offset == old.offset
+        return self if same else Pointer(self.place, np.where(mask, self.offset, old.offset), self.layout)
 
     def load(self, lanes: Lanes, inst: Inst, sort: int = READ) -> Value:
         place, offset, layout = self.place, self.offset, self.layout
@@ -138,7 +141,14 @@ class Fork:
     def blended(self, mask: Mask, old: Pointer | Fork) -> Pointer | Fork:
         others = old.prongs if isinstance(old, Fork) else [(np.ones_like(mask), old)]
         prongs = [(own & mask, each) for own, each in self.prongs] + [(own & ~mask, each) for own, each in others]
-        return Fork([prong for prong in prongs if prong[0].any()])
+        joined: list[tuple[Mask, Pointer]] = []
+        for own, pointer in [prong for prong in prongs if prong[0].any()]:
+            at = next((at for at, (_, known) in enumerate(joined) if pointer.joins(known)), None)
+            if at is None:
+                joined.append((own, pointer))
+            else:
+                joined[at] = own | joined[at][0], pointer.joined(own, joined[at][1])
+        return Fork(joined)
 
     def load(self, lanes: Lanes, inst: Inst) -> Value:
         value = None
@@ -150,6 +160,14 @@ class Fork:
     def store(self, lanes: Lanes, inst: Inst, value: Value) -> None:
         for pointer in lanes.each_of(self.prongs):
             pointer.store(lanes, inst, value)
+
+
+def sole_pointer(lanes: Lanes, pointer: Pointer | Fork) -> Pointer | None:
+    """The pointer, if all the active lanes point into one place."""
+    if isinstance(pointer, Pointer):
+        return pointer
+    taken = list(lanes.each_of(pointer.prongs))
+    return taken[0] if len(taken) == 1 else None
 
 
 def _storable(scalar: Scalar) -> Scalar:

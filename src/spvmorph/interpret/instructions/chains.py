@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.layouts import Layout
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.memory import Storage
-from spvmorph.interpret.pointers import Doubt, Fork, Pointer
+from spvmorph.interpret.pointers import Doubt, Fork, Pointer, sole_pointer
 from spvmorph.interpret.values import Loose, Numbers, Scalar, Value, anywhere, blend, central, error_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
@@ -128,43 +127,34 @@ def _stepped(machine: Machine, inst: Inst, base: Pointer) -> Pointer:
     return Pointer(base.place, base.offset + distance, base.layout, base.doubt)
 
 
-def _plain(inst: Inst, pointer: Pointer | Fork) -> Pointer:
-    if not isinstance(pointer, Pointer) or pointer.doubt:
-        raise unsupported(inst, "on a pointer whose target varies")
-    return pointer
+def _on_pointers(function: Callable[..., Scalar]) -> Decoder:
+    """The function takes the machine, the instruction, and pointers that each lead into one place."""
 
-
-def _array_length(machine: Machine, inst: Inst) -> Step:
-    def length(pointer: Pointer) -> Scalar:
-        if (place := _plain(inst, pointer).place) is None:
-            machine.lanes.fail("the length of a null pointer's array", inst, machine.lanes.first_lane(True))
-        start, array = pointer.layout.part(inst.args[1])
-        return machine.layouts[inst.type].number(
-            np.maximum(place.room_after(pointer.offset) - start, 0) // array.stride
-        )
-
-    return assigning(machine, inst, length, inst.args[:1])
-
-
-def _comparing(answer: Callable[[Numbers], Numbers]) -> Decoder:
     def decode(machine: Machine, inst: Inst) -> Step:
-        def same(first: Pointer, second: Pointer) -> Scalar:
-            same_place = _plain(inst, first).place is _plain(inst, second).place
-            return answer(np.logical_and(same_place, first.offset == second.offset))
+        def apply(*operands: Pointer | Fork) -> Scalar:
+            pointers = [sole_pointer(machine.lanes, each) for each in operands]
+            if any(each is None or each.doubt for each in pointers):
+                raise unsupported(inst, "on a pointer whose target varies")
+            return machine.layouts[inst.type].number(function(machine, inst, *pointers))
 
-        return assigning(machine, inst, same, inst.args)
+        return assigning(machine, inst, apply, inst.used_ids)
 
     return decode
 
 
-def _difference(machine: Machine, inst: Inst) -> Step:
-    def difference(first: Pointer, second: Pointer) -> Scalar:
-        apart = _plain(inst, first).place is not _plain(inst, second).place
-        machine.lanes.forbid(apart, inst, "the difference of pointers into different arrays")
-        elements = np.intp(first.offset - second.offset) // max(_element_stride(machine, inst.args[0], first), 1)
-        return machine.layouts[inst.type].number(elements)
+def _array_length(machine: Machine, inst: Inst, pointer: Pointer) -> Numbers:
+    memory, offset, _ = pointer.resolve(machine.lanes, inst)
+    start, array = pointer.layout.part(inst.args[1])
+    return np.maximum(memory.room_after(offset) - start, 0) // array.stride
 
-    return assigning(machine, inst, difference, inst.args)
+
+def _same(machine: Machine, inst: Inst, first: Pointer, second: Pointer) -> Numbers:
+    return np.logical_and(first.place is second.place, first.offset == second.offset) == (inst.op == op.PtrEqual)
+
+
+def _difference(machine: Machine, inst: Inst, first: Pointer, second: Pointer) -> Numbers:
+    machine.lanes.forbid(first.place is not second.place, inst, "the difference of pointers into different arrays")
+    return np.intp(first.offset - second.offset) // max(_element_stride(machine, inst.args[0], first), 1)
 
 
 def from_address(machine: Machine, inst: Inst, address: Scalar, pointer_type: int) -> Pointer:
@@ -185,8 +175,8 @@ DECODERS: dict[int, Decoder] = {
     op.AccessChain: _chain,
     op.InBoundsAccessChain: _chain,
     op.PtrAccessChain: _chain,
-    op.ArrayLength: _array_length,
-    op.PtrEqual: _comparing(np.bool_),
-    op.PtrNotEqual: _comparing(operator.invert),
-    op.PtrDiff: _difference,
+    op.ArrayLength: _on_pointers(_array_length),
+    op.PtrEqual: _on_pointers(_same),
+    op.PtrNotEqual: _on_pointers(_same),
+    op.PtrDiff: _on_pointers(_difference),
 }

@@ -13,7 +13,7 @@ from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.memory import Memory, Storage
 from spvmorph.interpret.numbers import floats
 from spvmorph.interpret.numbers.formulas import select
-from spvmorph.interpret.pointers import Pointer
+from spvmorph.interpret.pointers import Pointer, sole_pointer
 from spvmorph.interpret.races import ATOMIC_LOAD, ATOMIC_REPLACE, READ, WRITE
 from spvmorph.interpret.values import Mask, Numbers, Operation, Scalar, blend, exactly, free_where, widened
 from spvmorph.ir.grammar import op
@@ -52,8 +52,8 @@ _UPDATES: dict[int, tuple[Operation, str, int]] = {
 
 def _begin(machine: Machine, inst: Inst) -> tuple[Pointer, bool]:
     """An atomic's pointer, and whether its scope holds every invocation that shares the memory."""
-    pointer, scope = machine.values[inst.args[0]], machine.constant(inst.args[1], inst)
-    if type(pointer) is not Pointer:
+    pointer, scope = sole_pointer(machine.lanes, machine.values[inst.args[0]]), machine.constant(inst.args[1], inst)
+    if pointer is None:
         raise unsupported(inst, "on a pointer whose target varies")
     invocations = machine.invocations
     reaches_other_groups = isinstance(pointer.place, Storage) and invocations.count > invocations.batch_size
