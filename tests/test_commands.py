@@ -9,7 +9,8 @@ from spvmorph.cli.main import main
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
-from spvmorph.toolchain.assembly import disassemble
+from spvmorph.toolchain.assembly import assemble, disassemble
+from spvmorph.toolchain.programs import run_program
 from spvmorph.toolchain.shader import BUNDLED, open_shader
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.step import all_kinds
@@ -133,6 +134,15 @@ def test_bad_source_is_named(name, text, cause, tmp_path, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert name in line
     assert cause in line
+
+
+def test_an_invalid_module_with_debug_information_is_named(tmp_path, capsys):
+    """The validator's library aborts on such a module."""
+    path = tmp_path / "a.spv"
+    run_program("glslangValidator", ["-V", "-gV", str(BUNDLED / "heap_sort.comp"), "-o", str(path)])
+    path.write_bytes(assemble(disassemble(path.read_bytes()).replace("OpIAdd", "OpFAdd")))
+    assert call("fuzz", path, "-o", tmp_path / "out.spv") == 1
+    assert "FAdd" in capsys.readouterr().err
 
 
 def test_a_bad_donor_is_refused_whatever_the_seed(tmp_path, capsys):

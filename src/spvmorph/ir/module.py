@@ -144,6 +144,10 @@ class Module(Index):
         if inst.op in _CONTROL:
             _control_placed(inst)
 
+    def add_prefix(self, inst: Inst, marker: Inst) -> None:
+        inst.prefix += (marker,)
+        self._enter(marker)
+
     def strip_prefix(self, inst: Inst) -> None:
         for marker in inst.prefix:
             self._leave(marker)

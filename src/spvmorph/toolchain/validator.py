@@ -28,6 +28,7 @@ OPTIONS = {
 }
 _IMPLIED = ["vulkan1.0", "vulkan1.1", "vulkan1.1", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
 _LAST_MINORS = {"vulkan1.0": 0, "vulkan1.1": 3, "vulkan1.2": 5, "vulkan1.3": 6, "vulkan1.4": 6}
+_DEBUG_SET, _UNKNOWN_SET = b"NonSemantic.Shader.DebugInfo", b"NonSemantic.Hidden.DebugInfo"
 _LIBRARIES = [
     "lib/libSPIRV-Tools-shared.so",
     "lib/libSPIRV-Tools-shared.dylib",
@@ -59,14 +60,18 @@ class Validator(NamedTuple):
 
     def complaint(self, binary: bytes) -> str | None:
         """Why the module is invalid, or None."""
+        words = b""
         try:
             words = native_words(binary).tobytes()
             environment = self.environment if _takes(self.environment, binary) else implied_environment(binary)
-            if _library():
+            # SPIRV-Tools 2026.4 aborts when it quotes the source of a module whose debug information holds none.
+            if _library() and _DEBUG_SET not in words:
                 return _validate_in_process(Validator(environment, self.options), words)
             flags = [f"--{option}" for option in self.options]
             run_program("spirv-val", ["--target-env", environment, *flags, "-"], words)
         except MalformedError as error:
+            if str(error).startswith("terminate called") and _DEBUG_SET in words:
+                return self.complaint(words.replace(_DEBUG_SET, _UNKNOWN_SET)) or "its debug information is invalid"
             return str(error).removeprefix("error: ")
         return None
 
