@@ -19,6 +19,7 @@ def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
 
 def from_shader_job(data: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {
+        "skip_unknown": True,
         "buffers": [],
         "images": [],
         "frame": [*_FRAME.values()] if "$compute" not in data else [32, 32],

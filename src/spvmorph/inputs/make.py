@@ -108,14 +108,6 @@ def _specialisation(module: Module, settings: Settings) -> dict[int, bytes]:
     return values
 
 
-def _by_place(entries: Sequence[Entry], declared: Iterable[Place], what: str) -> dict[Place, Entry]:
-    found = {entry.place: entry for entry in entries}
-    demand(len(found) == len(entries), f"one {what} is set twice")
-    for place in sorted(found.keys() - set(declared)):
-        demand(False, f"the shader has no {what} at {place}")
-    return found
-
-
 class _Maker:
     def __init__(self, interface: Interface, settings: Settings, uniforms: list[UniformValue], attempt: int) -> None:
         self._interface = interface
@@ -132,13 +124,14 @@ class _Maker:
 
     def job(self, entry_point: str, specialisation: dict[int, bytes]) -> Job:
         interface, settings = self._interface, self._settings
-        given_buffers = _by_place(settings.buffers, interface.buffers, "buffer")
-        given_images = _by_place(settings.images, interface.images, "image")
-        given_samplers = _by_place(settings.samplers, interface.samplers, "sampler")
+        given_buffers = self._by_place(settings.buffers, interface.buffers, "buffer")
+        given_images = self._by_place(settings.images, interface.images, "image")
+        given_samplers = self._by_place(settings.samplers, interface.samplers, "sampler")
         slots = {leaf.slot[:2] for leaf in interface.inputs}
         for each in settings.inputs:
             demand((each.location, each.component) in slots, f"the shader has no input at location {each.location}")
-        demand(interface.push_constants or not settings.push_constants, "the shader has no push constants")
+        if settings.push_constants and not settings.skip_unknown:
+            demand(interface.push_constants, "the shader has no push constants")
         buffers = [
             self._buffer(place, use, given_buffers.get(place, BufferSettings(binding=0)))
             for place, use in sorted(interface.buffers.items())
@@ -163,6 +156,13 @@ class _Maker:
             tuple(sorted(interface.outputs)), settings.workgroups, settings.frame, self._vertices,
             interface.local_size, interface.shared_bytes,
         )  # fmt: skip
+
+    def _by_place(self, entries: Sequence[Entry], declared: Iterable[Place], what: str) -> dict[Place, Entry]:
+        found = {entry.place: entry for entry in entries}
+        demand(len(found) == len(entries), f"one {what} is set twice")
+        unknown = min(found.keys() - set(declared), default=None)
+        demand(unknown is None or self._settings.skip_unknown, f"the shader has no {what} at {unknown}")
+        return found
 
     def _runtime_length(self, shape: Shape) -> int:
         pixels = math.prod(self._settings.frame) if self._interface.stage == "fragment" else 0

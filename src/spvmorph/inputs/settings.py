@@ -72,6 +72,8 @@ class Settings:
     inputs: tuple[InputSettings, ...] = ()
     # A whole job, as a finding stores it. With it, nothing is made up.
     job: Job | None = None
+    # Pass over entries for what the shader does not declare, as GraphicsFuzz does.
+    skip_unknown: bool = False
 
 
 def flattened(values: Any, name: str) -> list[int | float]:

@@ -92,7 +92,8 @@ def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
     head, environment = f"SHADER {stage} {name}", f"TARGET_ENV spv1.{version_of(binary) >> 8 & 0xFF}"
     text = disassemble(binary) if readable else ""
     # Amber ends a shader at the first END, even inside a name or a string.
-    if text and "END" not in text:
+    # And its assembler may not know our names for non-semantic instructions.
+    if text and "END" not in text and "NonSemantic." not in text:
         return [f"{head} SPIRV-ASM {environment}", text.rstrip(), "END", ""]
     data = native_words(binary).tobytes()
     rows = [" ".join(f"0x{byte:02x}" for byte in data[at : at + 32]) for at in range(0, len(data), 32)]

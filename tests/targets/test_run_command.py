@@ -1,0 +1,74 @@
+"""`spvmorph run` and `spvmorph targets`."""
+
+import hashlib
+
+import pytest
+
+from spvmorph.cli.main import main
+from spvmorph.targets import catalogue
+from spvmorph.toolchain.shader import BUNDLED
+from tests.targets.opened import HASHES
+
+HEAP_SORT = str(BUNDLED / "heap_sort.comp.spv")
+
+
+def shader(folder, body):
+    (folder / "a.comp").write_text(
+        f"#version 450\nlayout(binding = 0) buffer B {{ uint v[8]; }};\nvoid main() {{ {body} }}"
+    )
+    return str(folder / "a.comp")
+
+
+@pytest.mark.parametrize("name", ["reference", "lavapipe", "spirv-opt"])
+def test_the_dump_is_the_raw_result(name, tmp_path, capsys):
+    assert main(["run", HEAP_SORT, "--target", name, "--dump", str(tmp_path / "out")]) == 0
+    assert hashlib.sha256((tmp_path / "out").read_bytes()).hexdigest() == HASHES["heap_sort.comp"]
+    assert HASHES["heap_sort.comp"] in capsys.readouterr().out
+
+
+def test_undefined_behaviour_exits_3_with_no_dump(tmp_path, capsys):
+    assert main(["run", shader(tmp_path, "v[0] = 1 / (v[1] - v[1]);"), "--dump", str(tmp_path / "out")]) == 3
+    assert "undefined behaviour" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_every_target_gets_the_inputs_that_are_well_defined_and_they_can_be_saved(tmp_path, capsys):
+    """The hashed words of the first attempt are out of range as indices."""
+    path, saved = shader(tmp_path, "v[0] = v[v[1]] + 5;"), str(tmp_path / "job.json")
+    for options in (["--save-job", saved], ["--target", "lavapipe"], ["--target", "lavapipe", "--job", saved]):
+        assert main(["run", path, *options]) == 0
+    first, *others = capsys.readouterr().out.splitlines()
+    assert others == [first, first]
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("lavapip", "there is no target 'lavapip'; give one of reference, lavapipe"),
+        ("vulkan:/no/icd.json", "/no/icd.json: No such file"),
+        ("spirv-opt:/no/opt", "/no/opt: no such program"),
+        ("none.toml", "none.toml: No such file"),
+        ('inline:{"target": "lavapipe", "compile_only": true}', "there are no results to dump"),
+    ],
+)
+def test_a_target_that_cannot_serve_gets_one_line(spec, cause, tmp_path, capsys):
+    assert main(["run", HEAP_SORT, "--target", spec, "--dump", str(tmp_path / "out")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_list_gives_versions_and_says_how_to_get_the_rest(monkeypatch, capsys):
+    monkeypatch.setattr(catalogue, "_SYSTEM_DRIVERS", [])
+    monkeypatch.setattr(catalogue, "_BROWSERS", [])
+    assert main(["targets"]) == 0
+    here, missing = capsys.readouterr().out.split("Not here:")
+    assert "SPIRV-Tools" in here and "swiftshader" not in here
+    assert "apt install chromium-common" in missing and "apt install mesa-vulkan-drivers" in missing
+
+
+def test_a_gpu_is_listed_and_is_no_default(monkeypatch):
+    monkeypatch.setattr(catalogue, "hardware_names", lambda: ["Some GPU"])
+    monkeypatch.setattr(catalogue, "_BUILT_IN", {name: catalogue._BUILT_IN[name] for name in ("reference", "lavapipe")})
+    assert [listing.name for listing in catalogue.list_targets()] == ["reference", "lavapipe", "vulkan:Some GPU"]
+    assert catalogue.default_targets() == ["lavapipe"]
