@@ -146,9 +146,9 @@ class VariablePointer(
             return
         access = _random_access(gen, allowed)
         pointer = gen.defs[access.args[0]]
-        if access.op not in ATOMICS and _may_vary(state, pointer):
+        if _may_vary(state, pointer):
             require_capability(gen, _CAPABILITIES[class_of(state, pointer)])
-            form, decoy = gen.pick([form for form in _forms(state, pointer, access) if form != COMPARED]), 0
+            form, decoy = gen.pick(_forms(state, pointer, access)), 0
             if form <= JOINED and gen.chance(0.7):
                 others = [inst.id for inst in gen.nearby(access) if inst.type == pointer.type and inst is not pointer]
                 decoy = next((other for other in gen.shuffled(others) if _is_decoy(state, other, pointer, access)), 0)
