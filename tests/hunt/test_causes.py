@@ -43,6 +43,8 @@ def test_lines_and_codes_of_the_compiler_tell_bugs_apart(one, other):
 
 def test_a_bare_signal_is_known_by_its_top_frames_or_not_at_all():
     assert symptom_of("SIGSEGV", ["fold", "fold", "run", "pass", "main"]) == "fold < run < pass"
+    long = ["std::_Handler<a::B const*, ns::Fold()::{lambda#1}>::_M_invoke", "ns::opt::Pass<ns::T<int>>::Run"]
+    assert symptom_of("SIGSEGV", long) == "Fold < Pass::Run"
     assert symptom_of("SIGSEGV") == symptom_of("exit status 3") == ""
 
 

@@ -19,6 +19,8 @@ from spvmorph.transforms.step import Step
 class Known(NamedTuple):
     entry: int
     cause: Cause
+    # While the bucket's case is long, one of fewer steps than this is worth sending.
+    wants_under: int = 0
 
 
 class Case(NamedTuple):

@@ -182,10 +182,10 @@ class _Campaign:
         if not (member := self._roster.choose(targets, weigh, dice)):
             return
         targets = member.usable(targets)
-        unchecked = frozenset(each.name for each in targets if (each.name, each.version) not in member.checked)
-        if plan.steer and not unchecked:
+        if plan.steer:
             chosen = steer.targets([each.name for each in targets], dice)
             targets = [each for each in targets if each.name in chosen]
+        unchecked = frozenset(each.name for each in targets if (each.name, each.version) not in member.checked)
         targets = dice.sample(targets, len(targets))
         recipe, lead = Recipe(only=tuple(plan.only), steps=plan.steps), targets[0].name
         if plan.steer:
@@ -274,6 +274,7 @@ class _Campaign:
             self._ledger.in_hand.discard(entry.id)
             spent = answer.seconds if isinstance(answer, Receipt) else seconds
             self._shrink_credit += seconds - spent
+            self._steering.charge(entry.finding, spent)
             if isinstance(result := self._result_of(answer), Triaged):
                 self._ledger.take_in(entry, result, spent)
             else:

@@ -129,12 +129,21 @@ def symptom_of(message: str, frames: Sequence[str] = ()) -> str:
     if rule := re.search(r"VUID-[\w-]+", line):
         return rule[0]
     if _BARE_ENDING.fullmatch(line):
-        return " < ".join(list(dict.fromkeys(frames))[:_TOP_FRAMES])[: 2 * _LONGEST_SYMPTOM]
+        return " < ".join(list(dict.fromkeys(map(_short_name, frames)))[:_TOP_FRAMES])[: 2 * _LONGEST_SYMPTOM]
     line = line[:2000]
     for pattern, stand_in in _PARTICULARS:
         line = pattern.sub(stand_in, line)
     line = _NUMBER.sub(lambda found: found[1] or "N", line)
     return " ".join("".join(filter(str.isprintable, line)).split())[:_LONGEST_SYMPTOM].strip(" #@")
+
+
+def _short_name(frame: str) -> str:
+    """A C++ function's class and name. A lambda goes by the function that holds it."""
+    if holder := re.search(r"(\w+)(\([^()]*\))?::\{lambda", frame):
+        return holder[1]
+    while (plainer := re.sub(r"<[^<>]*>", "", frame)) != frame:
+        frame = plainer
+    return "::".join(frame.split("::")[-2:])
 
 
 def opcodes_of(module: Module) -> set[str]:

@@ -20,6 +20,8 @@ _MOST_WAITING = 6
 # Each round of shrinking may take twice as long as the one before.
 MOST_ROUNDS = 5
 _MOST_OWN_FAULTS = 100
+# The signature of a bucket that the end of a hunt has opened early. It alone is ever changed.
+_UNTOLD = "not yet shrunk"
 
 
 class Ledger:
@@ -67,7 +69,11 @@ class Ledger:
         """What workers need only count. A flaky bucket is left out, in the hope of a steady case."""
         if self._known is None:
             entries = [each for each in self.entries.values() if each.state in (BUCKET, MERGED)]
-            self._known = [Known(each.id, each.finding.cause) for each in entries if not each.finding.flaky]
+            self._known = [
+                Known(each.id, each.finding.cause, self._wants_under(each))
+                for each in entries
+                if not each.finding.flaky
+            ]
         return self._known
 
     def root_of(self, entry: Entry) -> Entry:
@@ -92,7 +98,10 @@ class Ledger:
             return
         if cause.symptom and (bucket := self._bucket_of(cause)):
             self.repeat(bucket.id)
-            if bucket.finding.flaky and not finding.flaky and bucket.id not in self.in_hand:
+            is_better = bucket.finding.flaky or (
+                finding.steps < self._wants_under(bucket) and bucket.finding.cause.key == cause.key
+            )
+            if is_better and not finding.flaky and bucket.id not in self.in_hand:
                 self._update(bucket, finding, files)
             return
         entry = self._add(finding, files, seconds)
@@ -124,7 +133,7 @@ class Ledger:
         def urgency(entry: Entry) -> tuple[float, int]:
             finding = entry.finding
             is_unseen = finding.cause.key not in opened
-            delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else 0
+            delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else 0.5
             return finding.rounds + delay - is_unseen + (finding.cause.outcome == HANG) / 2, finding.steps
 
         wanting = [
@@ -158,6 +167,9 @@ class Ledger:
         finding, had_steps = result.finding, entry.finding.steps
         self._update(entry, finding, result.files)
         if entry.state == BUCKET:
+            if entry.signature == _UNTOLD and _is_told(entry):
+                entry.signature = finding.cause.signature
+                self._update(entry, finding)
             self._merge_if_alike(entry)
         elif (
             had_steps
@@ -183,6 +195,10 @@ class Ledger:
             cause = entry.finding.cause
             if not any(each.finding.cause.key == cause.key for each in self.having(BUCKET)):
                 self._open(entry)
+
+    def _wants_under(self, entry: Entry) -> int:
+        is_settled = entry.state != BUCKET or entry.finding.shrunk or self.is_hidden(entry)
+        return 0 if is_settled else entry.finding.steps // 2
 
     def _bucket_of(self, cause: Cause, among: Iterable[Entry] | None = None) -> Entry | None:
         for entry in self.entries.values() if among is None else among:
@@ -213,7 +229,7 @@ class Ledger:
     def _open(self, entry: Entry) -> None:
         numbered = [each for each in self.entries.values() if each.state in (BUCKET, MERGED)]
         entry.state, entry.number = BUCKET, len(numbered) + 1
-        entry.signature = entry.finding.cause.signature if _is_told(entry) else "not yet shrunk"
+        entry.signature = entry.finding.cause.signature if _is_told(entry) else _UNTOLD
         self._update(entry, entry.finding)
         self.on_bucket(entry)
 

@@ -12,7 +12,7 @@ from spvmorph.transforms.reference import Reference
 # It is sent to other processes, so it must pickle: a module's function, or an object of a module's class.
 Generator = Callable[[Reference, int, Recipe], Variant]
 
-DEFAULT_SECONDS = 90.0
+DEFAULT_SECONDS = 80.0
 # A time-out is tried again for so many times as long before it counts as a hang.
 PATIENCE = 10
 

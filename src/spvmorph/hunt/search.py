@@ -185,7 +185,7 @@ class _Trial:
     def _count_if_known(self, case: Case, cause: Cause) -> bool:
         if case.steps and cause.symptom:
             for known in self._batch.known:
-                if same_cause(cause, known.cause):
+                if same_cause(cause, known.cause) and len(case.steps) >= known.wants_under:
                     self._result.repeats[known.entry] += 1
                     return True
         return False

@@ -23,6 +23,8 @@ _PRIOR_BUCKETS = 1.0
 _REPEAT_TOLERANCE = 10
 # No arm is given up, and none takes over.
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 4.0
+# A guess, which counts as one variant of each size.
+_USUAL_STEP_SECONDS = 0.01
 _LEAST_WELCOME = 0.02
 _ALL = "all"
 
@@ -74,6 +76,9 @@ class Steering:
         ):
             self._arms[name].found += 1
 
+    def charge(self, shrunk: Finding, seconds: float) -> None:
+        self._spend(_size_arm(shrunk.steps_found), 0, seconds)
+
     def blame(self, known: Finding, hits: int) -> None:
         for name in (f"target {known.cause.target}", *(f"pass {kind}" for kind in known.cause.kinds)):
             self._arms[name].repeats += hits
@@ -94,7 +99,13 @@ class Steering:
         return shares
 
     def size(self, target: str, dice: Random) -> int:
-        return dice.choices(SIZES, [self._weight(arm) * self._welcome(target, arm) for arm in map(_size_arm, SIZES)])[0]
+        """Each size gets time by its weight, so short variants, which are quick to run and to shrink, are many."""
+        chances = []
+        for size in SIZES:
+            name = _size_arm(size)
+            cost = (self._arms[name].seconds + _USUAL_STEP_SECONDS * size) / (self._arms[name].variants + 1)
+            chances.append(self._weight(name) * self._welcome(target, name) / cost)
+        return dice.choices(SIZES, chances)[0]
 
     def targets(self, names: Sequence[str], dice: Random) -> list[str]:
         """Some of the targets, so that each gets time by its weight: a slow one does not hold up the quick ones."""

@@ -40,7 +40,7 @@ SCHEMA_VERSION = len(_MIGRATIONS)
 class Entry:
     id: int
     state: str
-    # A bucket's number and signature are set when it opens, and never change.
+    # A bucket's number and signature are set when it opens.
     number: int
     signature: str
     count: int
