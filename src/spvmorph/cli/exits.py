@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -10,6 +11,9 @@ from spvmorph.errors import SpvmorphError
 
 
 def guarded(program: str, run: Callable[[], int]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names get printed, whatever the locale can encode.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = run()
         sys.stdout.flush()
