@@ -69,7 +69,7 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
     of the bucket whose steps cure it, or else the case as it then is, which has none of the known causes.
     """
     reference = oracle.subject.reference
-    for entry, other in known:
+    for entry, other, _ in known:
         if other.symptom or other.key[:2] != cause.key[:2] or other.culprit not in ("", cause.culprit):
             continue
         if other.marks:
