@@ -77,6 +77,10 @@ def test_a_job_stored_by_version_1_opens():
     assert (job.frame, job.images[0].data, job.samplers[0].filter) == ((16, 8), b"\xff\0\0\xff" * 2, "linear")
 
 
+def test_a_whole_number_may_have_a_point(read):
+    assert read({"version": 1.0, "frame": [16.0, 8.0]}) == read({"frame": [16, 8]})
+
+
 def test_a_file_as_windows_saves_it_gives_the_same_job(read, tmp_path):
     path = tmp_path / "mes données.json"
     path.write_bytes(("\n" + json.dumps(SETTINGS, indent=2) + "\n\n").replace("\n", "\r\n").encode("utf-8-sig"))

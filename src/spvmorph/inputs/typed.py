@@ -59,8 +59,9 @@ def _decode(kind: Any, data: Any, path: str) -> Any:
         except (TypeError, ValueError):
             demand(False, "bytes in hexadecimal")
     if kind is int:
-        demand(type(data) is int and 0 <= data < 1 << 32, "a whole number from 0")
-    elif kind is not Any:
+        demand(type(data) in (int, float) and 0 <= data < 1 << 32 and data % 1 == 0, "a whole number from 0")
+        return int(data)
+    if kind is not Any:
         demand(type(data) is kind, _MEANINGS[kind])
     return data
 
