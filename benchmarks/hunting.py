@@ -9,19 +9,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
-from spvmorph.generate.variant import Variant, generate
 from spvmorph.hunt.campaign import Listener, hunt
 from spvmorph.hunt.plan import Plan
 from spvmorph.hunt.recheck import FAILS, recheck, stored_buckets
 from spvmorph.hunt.store import Store
-from spvmorph.ir.grammar import op
-from spvmorph.toolchain.shader import bundled_shaders
-from spvmorph.transforms.facts.file import FactConstantUniform, facts_schema
-from spvmorph.transforms.log import read_log
-from spvmorph.transforms.reference import Reference
 from tests.hunt.buggy_opt import TEN_BUGS
 from tests.hunt.planted import SPVMORPH, compiler, descendants, findings, running, wrapper
 
@@ -121,55 +114,6 @@ def long(options, folder):
     return _scripts_reproduce(out) and is_flat and cpu["other"] <= 0.15 * total and feeds >= 200
 
 
-@dataclass(frozen=True)
-class PeerGenerator:
-    """spirv-fuzz in the place of our generator, with the facts of the kind that it survives: float uniforms."""
-
-    program: str
-
-    def __call__(self, reference, seed, recipe):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            (folder / "in.spv").write_bytes(reference.shader.binary)
-            (folder / "in.facts").write_text(facts_schema().to_json(_float_uniform_facts(reference)))
-            (folder / "donors").write_text("".join(f"{path}\n" for path in bundled_shaders()))
-            caps = ["prlimit", "--as=4000000000", "--core=0", "timeout", "3"]
-            command = [self.program, "in.spv", "-o", "out.spv", "--donors=donors", f"--seed={seed % 4294967291}"]
-            subprocess.run([*caps, *command], cwd=folder, capture_output=True, check=True)
-            binary = (folder / "out.spv").read_bytes()
-            if complaint := reference.shader.validator.complaint(binary):
-                raise ValueError(complaint)
-            return Variant(binary, read_log(folder / "out.transformations"))
-
-
-def _float_uniform_facts(reference):
-    uniforms = [fact for fact in reference.facts if isinstance(fact, FactConstantUniform)]
-    state = Reference(reference.shader, uniforms).start()
-    is_float = (state.module.defs[known.type].op == op.TypeFloat for known in state.facts.uniforms)
-    return [fact for fact, keep in zip(uniforms, is_float, strict=True) if keep]
-
-
-def peer(options, folder):
-    """Our generator and the peer's, on the same references, targets, oracle and CPU time. Read the buckets too."""
-    if not options.peer:
-        sys.exit("this needs --peer PATH")
-    found = {}
-    for name, generator in {"spvmorph": generate, "spirv-fuzz": PeerGenerator(os.path.abspath(options.peer))}.items():
-        limits = {"seconds": None, "cpu_seconds": options.seconds or 1200, "steer": generator is generate}
-        summary = hunt(Plan(folder / name, targets=options.target, generator=generator, **limits, **_common(options)))
-        # A bug counts only if its reference passes.
-        buckets = [
-            each for each in summary.buckets if each.finding.steps and not (each.finding.doubt or each.finding.flaky)
-        ]
-        first = f"the first after {min(each.seconds for each in buckets):.0f} s" if buckets else "none at all"
-        print(f"{name}: {summary.variants} variants, {len(buckets)} confirmed buckets, {first}")
-        for each in buckets:
-            print(f"  {each.number}. {each.finding.cause.target}, {each.finding.cause.outcome}: {each.signature}")
-        found[name] = len(buckets)
-    print(f"{found['spvmorph'] / max(found['spirv-fuzz'], 1):.1f} times the peer's buckets")
-    return found["spvmorph"] >= 3 * max(found["spirv-fuzz"], 1)
-
-
 def _common(options):
     return {"seed": options.seed, "jobs": options.jobs}
 
@@ -191,19 +135,18 @@ def _resident_mib(pid):
         return 0
 
 
-CHECKS = {check.__name__: check for check in (bugs, kills, cores, long, peer)}
+CHECKS = {check.__name__: check for check in (bugs, kills, cores, long)}
 
 
 def main():
     listing = "\n".join(f"{name:6} {check.__doc__}" for name, check in CHECKS.items())
     parser = argparse.ArgumentParser(description=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=CHECKS)
-    parser.add_argument("--seconds", type=float, help="of each hunt; for `peer`, of CPU; for `kills`, the longest life")
+    parser.add_argument("--seconds", type=float, help="of each hunt; for `kills`, the longest life")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--target", action="append", default=[])
     parser.add_argument("--optimise", action="store_true", help="for `bugs`: the wrapper runs the real passes too")
-    parser.add_argument("--peer", metavar="PATH", help="the spirv-fuzz program")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder, and leave it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -78,6 +78,7 @@ def _particulars(entry: Entry, files: Files) -> dict[str, Any]:
         "cause": entry.finding.cause,
         "files": sorted(files),
         "assembly": text(names.ASSEMBLY),
+        "marks": [mark.removeprefix("GLSL.") for mark in entry.finding.cause.marks],
         "diff": text(names.DIFF),
         "translated": text(names.TRANSLATED),
         "tables": json.loads(files.get(names.DIFFERENCE, b"{}")),

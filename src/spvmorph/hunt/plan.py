@@ -10,7 +10,8 @@ from spvmorph.generate.variant import Recipe, Variant, generate
 from spvmorph.transforms.reference import Reference
 
 # It is sent to other processes, so it must pickle: a module's function, or an object of a module's class.
-Generator = Callable[[Reference, int, Recipe], Variant]
+# It may give None for a seed that comes to nothing.
+Generator = Callable[[Reference, int, Recipe], Variant | None]
 
 DEFAULT_SECONDS = 80.0
 # A time-out is tried again for so many times as long before it counts as a hang.

@@ -89,7 +89,7 @@ def _generate(batch: Batch, subject: Subject, seed: int, result: Searched, meter
             # A generator may be another program.
             after = os.times()
             meter.add(after.children_user + after.children_system - before.children_user - before.children_system)
-    for fault in variant.faults:
+    for fault in variant.faults if variant else ():
         finding = faults.own_fault("step", f"{fault.partition(':')[0]}: {symptom_of(fault.partition(':')[2])}", fault)
         finding.reference, finding.seed = subject.source.name, seed
         result.own_faults.append((finding, subject.files()))
