@@ -123,6 +123,28 @@ def test_a_tool_answers_for_its_output_and_not_for_the_driver_that_runs_it(hunt,
     assert [each["outcome"] for each in found["buckets"]] == ["wrong"] * buckets
 
 
+def test_a_crash_while_compiling_is_reduced_to_a_module_that_is_well_defined_too(hunt, tmp_path):
+    def on_reading_a_local(module, *_):
+        local = {each.id for each in module.by_opcode[op.Variable] if each.block}
+        return (
+            any(load.args[0] in local for load in module.by_opcode[op.Load])
+            and any(
+                module.defs[store.args[1]].op == op.Load and store.args[0] not in local
+                for store in module.by_opcode[op.Store]
+            )
+            and Outcome("crash", "Assertion `is_set' failed")
+        )
+
+    shader = tmp_path / "local.comp"
+    shader.write_text(
+        "#version 450\nlayout(binding = 0) buffer B { int word; };\nvoid main() { int one = 1; word = one; }"
+    )
+    [bucket] = hunt(StandIn(on_reading_a_local), references=[shader])["buckets"]
+    reduced = parse((tmp_path / "out" / bucket["reduced"]).read_bytes())
+    # Without the store to the local, it would crash as well.
+    assert len(reduced.by_opcode[op.Store]) == 2
+
+
 def test_shrinking_a_crash_does_not_slide_to_another_with_the_same_signal(hunt):
     def two_crashes(module, *_):
         copies = len(module.by_opcode[op.CopyMemory]) + len(module.by_opcode[op.CopyObject])

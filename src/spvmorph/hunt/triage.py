@@ -155,8 +155,8 @@ def _shrink(oracle: Oracle, case: Case, deadline: float) -> tuple[Case, bool]:
 
 
 def _reduce(oracle: Oracle, case: Case, start: bytes, deadline: float) -> tuple[Case | None, bool]:
-    """A module that must run to fail is kept well defined, and is judged by its own result."""
-    expected = oracle.result_of(start, DEFAULT_BUDGET) if oracle.runs else None
+    """A module that is well defined stays so, even if it only has to be compiled, and is judged by its own result."""
+    expected = oracle.result_of(start, DEFAULT_BUDGET) if oracle.subject.expected else None
     if oracle.runs and not expected:
         return None, True
     budget = 2 * expected.work + 1000 if expected else 0
@@ -165,7 +165,8 @@ def _reduce(oracle: Oracle, case: Case, start: bytes, deadline: float) -> tuple[
     def holds(binary: bytes) -> bool:
         if binary not in failures and _has_entry_point(binary, oracle.subject.job.entry_point):
             failure = oracle.on_module(binary, case.passes, budget)
-            if failure and failure.is_like(case.failure):
+            is_same = failure and failure.is_like(case.failure)
+            if failure and is_same and (oracle.runs or not expected or oracle.result_of(binary, budget)):
                 failures[binary] = failure
         return binary in failures
 
