@@ -91,6 +91,22 @@ class RaiseVersion(Step, number=1001, attempts=1, share=0.15):
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        gen.take(
-            cls(gen.pick([version for version in _VERSIONS if gen.module.version < version <= gen.freedom.version]))
-        )
+        versions = [version for version in _VERSIONS if gen.module.version < version <= gen.freedom.version]
+        require_version(gen, gen.pick(versions))
+
+
+def require_version(gen: Builder, version: int) -> None:
+    """Make sure that the module has this version or a later one, or end the attempt."""
+    if gen.module.version >= version:
+        return
+    # Each try costs a run of the validator, and what stood in the way once is seldom removed.
+    refused = gen.state.remembered(_refusals, 0)
+    if version > gen.freedom.version or version in refused:
+        raise NoSiteError
+    if not gen.take(RaiseVersion(version)):
+        refused.add(version)
+        raise NoSiteError
+
+
+def _refusals(state: State, _: int) -> set[int]:
+    return set()
