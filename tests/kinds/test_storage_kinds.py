@@ -14,7 +14,7 @@ from spvmorph.transforms.facts.file import FactIdIsIrrelevant, FactPointeeValueI
 from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
 from spvmorph.transforms.kinds.storage import memory_round_trip as trip
 from spvmorph.transforms.kinds.storage import pointers
-from spvmorph.transforms.kinds.storage.chains import JoinAccessChains, SplitAccessChain
+from spvmorph.transforms.kinds.storage.chains import JoinAccessChains, RetypeIndex, SplitAccessChain
 from spvmorph.transforms.kinds.storage.demotions import (
     CompositeThroughMemory,
     PhiToVariable,
@@ -23,7 +23,8 @@ from spvmorph.transforms.kinds.storage.demotions import (
 )
 from spvmorph.transforms.kinds.storage.forward_load import ForwardLoad
 from spvmorph.transforms.kinds.storage.gather_variables import GatherVariables
-from spvmorph.transforms.kinds.storage.initialisers import InitialiserToStore, StoreToInitialiser
+from spvmorph.transforms.kinds.storage.initialisers import AddInitialiser, InitialiserToStore, StoreToInitialiser
+from spvmorph.transforms.kinds.storage.load_through_copy import LoadThroughCopy
 from spvmorph.transforms.kinds.storage.memory_round_trip import MemoryRoundTrip, Wrapping
 from spvmorph.transforms.kinds.storage.pointers import AddressRoundTrip, VariablePointer
 from spvmorph.transforms.kinds.storage.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
@@ -31,7 +32,7 @@ from spvmorph.transforms.kinds.storage.shared_round_trip import SharedRoundTrip
 from spvmorph.transforms.replay import APPLIED, HAZARDOUS, INAPPLICABLE, replay
 from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.sites import Site, Use
-from tests.kinds.storage import BARRIER, LOCAL, OTHER, PRIVATE, UNSET, with_storage
+from tests.kinds.storage import BARRIER, LOCAL, OTHER, PRIVATE, SHARED, UNSET, with_storage
 from tests.support import after, assembled, assert_holds, bundled, listing, module, outcome
 
 FUNCTION = StorageClass.Function
@@ -65,10 +66,10 @@ OpLoopMerge %46 %41 None | OpBranchConditional %45 %41 %46 | %46 = OpLabel
 """
 
 
-def kernel(code="%40 = OpIAdd %4 %23 %8", *, size=8, later=False, facts=(), **parts):
+def kernel(code="%40 = OpIAdd %4 %23 %8", *, size=8, later=False, listed="", facts=(), **parts):
     """With `later`, it is SPIR-V 1.5."""
     blanks = dict.fromkeys(["capabilities", "decorations", "declarations"], "")
-    text = _KERNEL.format(code=code, size=size, interface="%16" * later, **blanks | parts)
+    text = _KERNEL.format(code=code, size=size, interface=f"%16 {listed}" * later, **blanks | parts)
     return assembled(text.replace("| \n", "\n"), "vulkan1.2" if later else "vulkan1.1", facts)
 
 
@@ -349,3 +350,51 @@ def test_the_family_keeps_results_and_replays(name):
         assert meaning_fault(reference, variant.binary) is None
         seen |= {step.kind for step in variant.steps}
     assert len(seen.intersection(family)) >= 6
+
+
+def test_a_variable_gains_a_null_initialiser():
+    state = after(with_storage(), AddInitialiser([], [200], UNSET), AddInitialiser([], [201], 112))
+    assert_holds(
+        state, "%22 = OpVariable %9 Function %200", "%201 = OpConstantNull %110 | %112 = OpVariable %111 Private %201"
+    )
+    assert outcome(with_storage(), AddInitialiser([], [], LOCAL)) == INAPPLICABLE
+    assert outcome(with_storage(), AddInitialiser([], [], SHARED)) == INAPPLICABLE
+
+
+def test_an_index_takes_another_type_only_if_it_fits():
+    reference = kernel(
+        "%41 = OpAccessChain %17 %16 %7 %100 | %40 = OpIAdd %4 %23 %8",
+        capabilities="OpCapability Int8 | OpCapability Int64",
+        declarations="%100 = OpConstant %4 128",
+    )
+
+    def retyping(chain, width, position=2):
+        return RetypeIndex([200], [201, 202], chain, position, width, False, True)
+
+    assert_holds(kept(reference, retyping(25, 64)), "%200 = OpSConvert %201 %22 | %25 = OpAccessChain %17 %16 %7 %200")
+    assert_holds(kept(reference, retyping(24, 8)), "%202 = OpConstantNull %201", "%24 = OpAccessChain %17 %16 %7 %202")
+    for step in retyping(41, 8), retyping(25, 8), retyping(24, 16), retyping(24, 64, position=1):
+        assert outcome(reference, step) == INAPPLICABLE
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_uniform_element_is_read_from_a_copy_with_no_layout(later):
+    reference = kernel(
+        "%41 = OpUMod %4 %22 %10 | %42 = OpAccessChain %104 %103 %7 %41 | %40 = OpLoad %4 %42",
+        later=later,
+        listed="%103",
+        decorations="""OpDecorate %100 ArrayStride 16 | OpDecorate %101 Block | OpMemberDecorate %101 0 Offset 0
+        OpDecorate %103 DescriptorSet 0 | OpDecorate %103 Binding 1""",
+        declarations="""%100 = OpTypeArray %4 %10 | %101 = OpTypeStruct %100 | %102 = OpTypePointer Uniform %101
+        %103 = OpVariable %102 Uniform | %104 = OpTypePointer Uniform %4""",
+    )
+    state = kept(reference, LoadThroughCopy([], [], 40, 1, False))
+    assert (count(state, op.CopyLogical), count(state, op.CompositeConstruct)) == (later, not later)
+    assert outcome(reference, LoadThroughCopy([], [], 40, 0, False)) == INAPPLICABLE
+
+
+def test_memory_that_others_write_is_not_copied():
+    declarations = "%140 = OpTypePointer Workgroup %110 | %141 = OpVariable %140 Workgroup"
+    for pointer_type, array, expected in (102, 141, INAPPLICABLE), (100, 112, APPLIED):
+        code = f"%40 = OpAccessChain %{pointer_type} %{array} %11 | %41 = OpLoad %6 %40"
+        assert outcome(with_storage(code, declarations=declarations), LoadThroughCopy([], [], 41, 0, True)) == expected

@@ -1,15 +1,18 @@
-"""Access chains, split and joined."""
+"""Access chains, split, joined and indexed by other types."""
 
 from __future__ import annotations
 
+from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.grammar.enums import Capability, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
+from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary import memory
+from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, PLAIN_CHAINS, class_of
 from spvmorph.transforms.vocabulary.placement import is_reachable
@@ -80,3 +83,49 @@ class JoinAccessChains(Step, number=1067, attempts=4, needs=("split_access_chain
     def propose(cls, gen: Builder) -> None:
         chains = gen.module.by_opcode[op.AccessChain]
         gen.take(cls(gen.pick_where(chains, lambda chain: gen.defs[chain.args[0]].op in PLAIN_CHAINS).id))
+
+
+class RetypeIndex(EmittingStep, number=1075, attempts=6, opens=("split_access_chain", "gather_variables"), share=0.4):
+    """Gives an index into an array, matrix or vector another integer type. A zero may become OpConstantNull."""
+
+    chain: int = ref(3)
+    position: int = literal(4)
+    width: int = literal(5)
+    is_signed: bool = literal(6)
+    zero_as_null: bool = literal(7)
+
+    def applies(self, state: State) -> bool:
+        if not _is_open(state, self.chain) or self.position not in _element_positions(state, state.defs[self.chain]):
+            return False
+        index = state.defs[state.defs[self.chain].args[self.position]]
+        if not rules.allows_number(state, op.TypeInt, self.width) or not scratch.is_bare(state, index):
+            return False
+        known = types.constant_bits(state.module, index.id)
+        # Indices are signed, whatever their type says.
+        return self.width > types.width(state.module, index.type) if known is None else known < 1 << self.width - 1
+
+    def apply(self, state: State) -> None:
+        chain = state.defs[self.chain]
+        code, index = Emitter(state, self, chain), chain.args[self.position]
+        index_type = code.type(op.TypeInt, self.width, int(self.is_signed))
+        known = types.constant_bits(state.module, index)
+        if known is None:
+            index = code.emit(op.SConvert, index_type, index)
+        elif known == 0 and self.zero_as_null:
+            index = scratch.null(code, index_type)
+        else:
+            index = code.numbers(index_type, [known])
+        state.module.set_arg(chain, self.position, index)
+
+    @classmethod
+    def propose(cls, gen: Builder) -> None:
+        chain = gen.instruction(op.AccessChain)
+        position = gen.pick(_element_positions(gen.state, chain))
+        width = 32 if gen.freedom.wgsl else gen.pick((8, 16, 32, 32, 64, 64))
+        if width != 32:
+            require_capability(gen, getattr(Capability, f"Int{width}"))
+        gen.take(cls([], [], chain.id, position, width, gen.chance(), gen.chance()))
+
+
+def _element_positions(state: State, chain: Inst) -> list[int]:
+    return [at for at, (outer, _) in enumerate(memory.indexed_types(state, chain), 1) if outer.op != op.TypeStruct]

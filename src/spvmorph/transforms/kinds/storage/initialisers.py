@@ -1,11 +1,12 @@
-"""Initialisers to stores, and back.
+"""Initialisers: added, turned to stores, and made of stores.
 
-Only for Function variables: a live-safe function that reads a Private one may be called before any store.
+Only a Function variable loses one: a live-safe function that reads a Private one may be called before any store.
 """
 
 from __future__ import annotations
 
 from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
 from spvmorph.transforms.builder import Builder
@@ -13,7 +14,8 @@ from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary.memory import has_memory_operands
+from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
+from spvmorph.transforms.vocabulary.memory import has_memory_operands, pointee_of
 from spvmorph.transforms.vocabulary.placement import block_start
 
 
@@ -29,7 +31,7 @@ def _is_firm_constant(state: State, value: int) -> bool:
 
 
 class InitialiserToStore(
-    Step, number=1068, attempts=4, opens=("inline_function", "obfuscate_constants"), needs=("store_to_initialiser",)
+    Step, number=1068, attempts=4, opens=("inline_function", "obfuscate_constants"), needs=("add_initialiser",)
 ):
     """Replaces a local variable's initialiser by a store at the start of its function."""
 
@@ -52,7 +54,7 @@ class InitialiserToStore(
         gen.take(cls(gen.pick_where(variables, lambda inst: inst.args[1:] and _is_local(gen.state, inst.id)).id))
 
 
-class StoreToInitialiser(Step, number=1069, attempts=6, opens=("gather_variables",)):
+class StoreToInitialiser(Step, number=1069, attempts=4, opens=("gather_variables",), needs=("initialiser_to_store",)):
     """Makes a constant the initialiser of a local variable whose first use, in the entry block, is to store it."""
 
     variable: int = ref(1)
@@ -69,9 +71,10 @@ class StoreToInitialiser(Step, number=1069, attempts=6, opens=("gather_variables
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        entry = gen.function().blocks[0]
-        store = gen.pick_where(entry.insts, lambda inst: inst.op == op.Store and gen.defs[inst.args[1]].op in CONSTANTS)
-        gen.take(cls(store.args[0]))
+        def is_early_constant(store: Inst) -> bool:
+            return gen.defs[store.args[0]].block is store.block and gen.defs[store.args[1]].op in CONSTANTS
+
+        gen.take(cls(gen.pick_where(gen.module.by_opcode[op.Store], is_early_constant).args[0]))
 
 
 def _opening_store(state: State, variable: Inst) -> Inst | None:
@@ -79,3 +82,35 @@ def _opening_store(state: State, variable: Inst) -> Inst | None:
     first = next((inst for inst in variable.home.insts if inst in users), None)
     is_plain_store = first is not None and first.op == op.Store and not has_memory_operands(first)
     return first if first and is_plain_store and _is_firm_constant(state, first.args[1]) else None
+
+
+class AddInitialiser(EmittingStep, number=1074, attempts=6, opens=("initialiser_to_store",), share=0.4):
+    """Gives a Function or Private variable that has no initialiser a null one."""
+
+    variable: int = ref(3)
+
+    def applies(self, state: State) -> bool:
+        variable = state.defs.get(self.variable)
+        return variable is not None and _lacks_initialiser(state, variable)
+
+    def apply(self, state: State) -> None:
+        module, variable = state.module, state.defs[self.variable]
+        initialiser = scratch.null(Emitter(state, self, variable), pointee_of(state, variable))
+        if variable.block is None:
+            module.move_global(variable, len(module.globals) - 1)
+        module.rewrite(variable, op.Variable, [*variable.args, initialiser])
+
+    @classmethod
+    def propose(cls, gen: Builder) -> None:
+        variables = gen.module.by_opcode[op.Variable]
+        gen.take(cls([], [], gen.pick_where(variables, lambda inst: _lacks_initialiser(gen.state, inst)).id))
+
+
+def _lacks_initialiser(state: State, variable: Inst) -> bool:
+    """A global must also be free to move after the constant, so debug information may not name it."""
+    return (
+        variable.op == op.Variable
+        and variable.args in ([StorageClass.Function], [StorageClass.Private])
+        and scratch.is_storable(state, pointee_of(state, variable))
+        and all(user.block or user.op == op.EntryPoint for user, _ in state.module.uses(variable.id))
+    )
