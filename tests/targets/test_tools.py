@@ -1,5 +1,6 @@
 """spirv-opt, SPIRV-Cross and naga."""
 
+import os
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ from spvmorph.interpret.compare import compare
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
 from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.worker import Worker
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.toolchain.programs import find_program
 from tests.inputs.glsl import glsl, job_of, words
@@ -160,3 +162,14 @@ def test_the_plain_commands_make_the_same_module(tool, tmp_path):
     for program, *arguments in target(tool).commands(binary, job, outcome.passes, "variant.spv"):
         subprocess.run([find_program(program), *arguments], cwd=tmp_path, check=True, capture_output=True)
     assert outcome.translated in [path.read_bytes() for path in tmp_path.glob("*ed.spv")]
+
+
+def test_a_failure_of_lavapipe_under_wgpu_is_not_nagas(monkeypatch):
+    naga, call = target("naga"), Worker.call
+
+    def dying_after_the_translation(worker, timeout, function, *arguments):
+        result = call(worker, timeout, function, *arguments)
+        return call(worker, timeout, os.abort) if function.__name__ == "_translate" else result
+
+    monkeypatch.setattr(Worker, "call", dying_after_the_translation)
+    assert digest(SHADER, naga.run(*case(SHADER))) == HASHES[SHADER]

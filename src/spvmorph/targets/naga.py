@@ -7,6 +7,7 @@ A lavapipe older than Mesa 23.3 saves nothing, and then naga is checked only for
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -23,13 +24,12 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.targets.crashes import one_line
 from spvmorph.targets.target import Features, Outcome, Target
-from spvmorph.targets.tool import Tool
+from spvmorph.targets.tool import GLSL_SUFFIXES, Tool
 from spvmorph.targets.vulkan.driver import driver_environment
 from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 from spvmorph.toolchain.validator import Validator
 
 _KNOWN_RULE = "VUID-StandaloneSpirv-None-10684"
-_SUFFIXES = {"compute": "comp", "fragment": "frag", "vertex": "vert"}
 _WGSL_TYPES = {"float": "f32", "int": "i32", "uint": "u32"}
 _WEBGPU_KINDS = {"float": "float", "int": "sint", "uint": "uint"}
 _FEATURES = (
@@ -82,10 +82,16 @@ class Naga(Tool):
             return Outcome("unsupported", f"wgpu has no {job.stage} shaders")
         if not self._worker.is_running:
             self._start()
+        salvaged: list[bytes | None] = []
+        self._worker.salvage = lambda scratch: salvaged.append(_saved_module(scratch / "saved", job))
         try:
             return self._worker.call(timeout, _translate, self._worker.scratch / "saved", binary, job)
         except StoppedError as stopped:
             failure = stopped.outcome
+        finally:
+            self._worker.salvage = None
+        if any(salvaged):  # naga had finished, and it was lavapipe that failed
+            return Outcome("ok", translated=salvaged[0])
         if re.search("not (yet )?implemented", failure.message):
             return Outcome("unsupported", failure.message, log=failure.log)
         if (
@@ -97,13 +103,26 @@ class Naga(Tool):
         return failure
 
 
+def _saved_module(saved: Path, job: Job) -> bytes | None:
+    """Naga's output, with the job's bindings: wgpu numbers each set's afresh from 0, in the order of its layout."""
+    written = next(saved.glob(f"*.{GLSL_SUFFIXES[job.stage]}"), None)
+    if written is None:
+        return None
+    module, places = parse(written.read_bytes()), [*job.descriptor_kinds()]
+    for decoration in module.by_opcode[op.Decorate]:
+        if decoration.args[1] == Decoration.Binding:
+            (number,) = types.decorations_of(module, decoration.args[0])[Decoration.DescriptorSet]
+            module.set_arg(
+                decoration, 2, [place.binding for place in places if place.set == number][decoration.args[2]]
+            )
+    return serialise(module)
+
+
 # The rest runs in the child.
 
 
 @cache
 def _device(saved: Path) -> Any:
-    import os
-
     saved.mkdir()
     os.environ["MESA_SPIRV_DUMP_PATH"] = str(saved)
     importlib.import_module("spvmorph.targets.vulkan.api")  # it loads the loader
@@ -135,8 +154,7 @@ def _translate(saved: Path, binary: bytes, job: Job) -> Outcome:
         _create_pipeline(device, {"module": module, "entry_point": job.entry_point}, job)
     except (wgpu.GPUError, UnrunnableError) as error:
         return Outcome("unsupported", one_line(re.sub(r"(?s).*In wgpu\w+", "", str(error))))
-    written = next(saved.glob(f"*.{_SUFFIXES[job.stage]}"), None)
-    return Outcome("ok", translated=_with_bindings_of(job, written.read_bytes()) if written else None)
+    return Outcome("ok", translated=_saved_module(saved, job))
 
 
 def _create_pipeline(device: Any, stage: dict[str, Any], job: Job) -> None:
@@ -204,15 +222,3 @@ def _texture(image: Image) -> dict[str, Any]:
         "view_dimension": image.dim + "-array" * image.arrayed,
         "multisampled": image.samples > 1,
     }
-
-
-def _with_bindings_of(job: Job, written: bytes) -> bytes:
-    """wgpu numbers each set's bindings afresh from 0, in the order of its layout."""
-    module, places = parse(written), [*job.descriptor_kinds()]
-    for decoration in module.by_opcode[op.Decorate]:
-        if decoration.args[1] == Decoration.Binding:
-            (number,) = types.decorations_of(module, decoration.args[0])[Decoration.DescriptorSet]
-            module.set_arg(
-                decoration, 2, [place.binding for place in places if place.set == number][decoration.args[2]]
-            )
-    return serialise(module)

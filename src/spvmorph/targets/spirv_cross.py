@@ -11,15 +11,11 @@ from spvmorph.ir.binary import version_of
 from spvmorph.targets.crashes import crash, one_line
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.target import Outcome, Target
-from spvmorph.targets.tool import Tool, new_complaint
+from spvmorph.targets.tool import GLSL_SUFFIXES, Tool, new_complaint
 from spvmorph.targets.worker import StoppedError
 from spvmorph.toolchain.programs import find_program
 from spvmorph.toolchain.validator import implied_environment
 
-_SUFFIXES = {
-    "compute": "comp", "fragment": "frag", "vertex": "vert", "geometry": "geom",
-    "tessellation control": "tesc", "tessellation evaluation": "tese",
-}  # fmt: skip
 # How it refuses a module: by an exception, or in a build without them, by aborting.
 _REFUSAL = re.compile(r"(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)")
 # What it writes in the place of an instruction that it does not know.
@@ -55,7 +51,7 @@ class SpirvCross(Tool):
     def _commands(
         cross: str, glslang: str, binary: bytes, job: Job, given: str, text: str, written: str
     ) -> list[list[str]]:
-        stage, vulkan = _SUFFIXES.get(job.stage, "comp"), implied_environment(binary).partition("spv")[0]
+        stage, vulkan = GLSL_SUFFIXES.get(job.stage, "comp"), implied_environment(binary).partition("spv")[0]
         versions = ["--target-env", vulkan, "--target-env", f"spirv1.{version_of(binary) >> 8 & 0xFF}"]
         entry = ["--entry", job.entry_point, "--stage", stage]
         return [
@@ -64,7 +60,7 @@ class SpirvCross(Tool):
         ]
 
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
-        if job.stage not in _SUFFIXES:
+        if job.stage not in GLSL_SUFFIXES:
             return Outcome("unsupported", f"{job.stage} shaders are not translated")
         launcher = self._launcher
         given, text, written = launcher.file("in.spv", binary), launcher.file("out.glsl"), launcher.file("out.spv")

@@ -14,6 +14,11 @@ from spvmorph.targets.target import DEFAULT_TIMEOUT, Features, Outcome, Target
 from spvmorph.targets.worker import StoppedError, Worker
 from spvmorph.toolchain.validator import Validator, implied_environment, validator_for
 
+GLSL_SUFFIXES = {
+    "compute": "comp", "fragment": "frag", "vertex": "vert", "geometry": "geom",
+    "tessellation control": "tesc", "tessellation evaluation": "tese",
+}  # fmt: skip
+
 
 class Tool(Target):
     def __init__(self, worker: Worker, driver: Target | None) -> None:

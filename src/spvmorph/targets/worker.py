@@ -81,6 +81,8 @@ class Worker:
         self._memory_mib = memory_mib
         self._environment = environment or {}
         self._process: _Process | None = None
+        # Shown the scratch folder of a child that is being stopped, before it is removed.
+        self.salvage: Callable[[Path], None] | None = None
         # Of all its lives so far.
         self.cpu_seconds = 0.0
 
@@ -133,6 +135,8 @@ class Worker:
 
     def stop(self) -> None:
         if self._process:
+            if self.salvage:
+                self.salvage(self._process.scratch)
             self._process.end()
             self._process.connection.close()
             self._process = None
