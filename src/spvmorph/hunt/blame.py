@@ -72,9 +72,12 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
     for entry, other, _ in known:
         if other.symptom or other.key[:2] != cause.key[:2] or other.culprit not in ("", cause.culprit):
             continue
-        if other.marks:
-            is_possible = opcodes_of(parse(case.binary)).issuperset(other.marks)
-            rest = _without_makers(reference, case.steps, other.marks) if is_possible else case.steps
+        if marks := other.triggers or set(other.marks):
+            is_possible = marks <= opcodes_of(parse(case.binary))
+            # A reference has no steps to leave out, and one that holds a known trigger can show nothing else.
+            if is_possible and other.triggers and not case.steps:
+                return entry
+            rest = _without_makers(reference, case.steps, marks) if is_possible else case.steps
         else:
             is_possible = {step.kind for step in case.steps}.issuperset(other.kinds)
             rest = [step for step in case.steps if not (is_possible and step.kind in other.kinds)]
@@ -88,7 +91,7 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
     return case
 
 
-def _without_makers(reference: Reference, steps: Sequence[Step], marks: Sequence[str]) -> list[Step]:
+def _without_makers(reference: Reference, steps: Sequence[Step], marks: set[str]) -> list[Step]:
     """The steps that add no instruction with one of these names."""
     opcodes = [getattr(op, name.removeprefix("Op"), op.ExtInst) for name in marks]
     state = start_replay(reference, steps)

@@ -31,6 +31,14 @@ _CARRIERS = frozenset(f"Op{name}" for name in [
     "ConstantNull", "Unreachable", "TypeMatrix",
 ])  # fmt: skip
 
+# Any shader has these, so two cases that share one have little in common.
+_EVERYDAY = re.compile(
+    r"Op([IF](Add|Sub|Mul)|(I|S|U|FOrd)((Not)?Equal|(Less|Greater)Than(Equal)?)|Logical(And|Or|Not)|Bitwise\w+|Shift\w+"
+    r"|Convert\w+|[SUF]Convert|VectorShuffle|VectorTimesScalar|CompositeInsert|Select|ControlBarrier)"
+)
+# With more marks than this, most are there by chance.
+_FEW_MARKS = 4
+
 # A message that only says how the process ended.
 _BARE_ENDING = re.compile(
     r"((killed by |signal )?SIG\w+( \(.*\))?|exit(ed with)? (status|code) -?\d+|lost device)?", re.I
@@ -83,6 +91,12 @@ class Cause:
         """All that is known before shrinking."""
         return self.target, self.outcome, self.symptom, self.culprit
 
+    @property
+    def triggers(self) -> set[str]:
+        """The marks that are rare enough to name the bug by themselves."""
+        rare = {mark for mark in self.marks if mark not in _CARRIERS and not _EVERYDAY.fullmatch(mark)}
+        return rare if len(self.marks) <= _FEW_MARKS else set()
+
     def as_signed(self, signature: str) -> Cause | None:
         """The cause, on this target, that a signature with no symptom tells of."""
         if not (parts := _SIGNATURE.fullmatch(signature)):
@@ -110,6 +124,8 @@ def same_cause(one: Cause, other: Cause) -> bool:
         return one.outcome == INVALID and is_one_rule and (alike >= 0.5 or bool(set(one.marks) & set(other.marks)))
     marks, other_marks, kinds, other_kinds = map(set, (one.marks, other.marks, one.kinds, other.kinds))
     if marks and other_marks and (marks <= other_marks or other_marks <= marks):
+        return True
+    if one.triggers & {*other.triggers, *other.remains} or other.triggers & {*one.remains}:
         return True
     if not kinds or not other_kinds:
         return alike >= 0.7

@@ -19,6 +19,8 @@ from spvmorph.hunt.tasks import Triaged
 _MOST_WAITING = 6
 # Each round of shrinking may take twice as long as the one before.
 MOST_ROUNDS = 5
+# Reducing a bare reference is about as much work as shrinking so many steps.
+_REFERENCE_STEPS = 100
 _MOST_OWN_FAULTS = 100
 # The signature of a bucket that the end of a hunt has opened early. It alone is ever changed.
 _UNTOLD = "not yet shrunk"
@@ -134,7 +136,9 @@ class Ledger:
             finding = entry.finding
             is_unseen = finding.cause.key not in opened
             delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else 0.5
-            return finding.rounds + delay - is_unseen + (finding.cause.outcome == HANG) / 2, finding.steps
+            return finding.rounds + delay - is_unseen + (
+                finding.cause.outcome == HANG
+            ) / 2, finding.steps or _REFERENCE_STEPS
 
         wanting = [
             entry
