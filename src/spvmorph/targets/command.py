@@ -35,12 +35,8 @@ class Command(Tool):
         self._launcher = launcher
         self.compile_only = description.kind == "compiler"
 
-    @property
-    def version(self) -> str:
-        return self._version
-
     @cached_property
-    def _version(self) -> str:
+    def version(self) -> str:
         asking = self._described.version_command
         return one_line(self._launcher.ask(asking)) if asking else "no version_command"
 

@@ -54,16 +54,12 @@ class Naga(Tool):
         super().__init__(Worker(memory_mib, driver_environment(lavapipe) | chosen | dict(environment)), driver)
 
     @property
-    def version(self) -> str:
-        return self._version
-
-    @property
     def features(self) -> Features:
         """It reads few capabilities and no extensions, so variants are offered none."""
         return Features(frozenset(), frozenset(), wgsl=True)
 
     @cached_property
-    def _version(self) -> str:
+    def version(self) -> str:
         return self._start()
 
     def _start(self) -> str:

@@ -33,12 +33,8 @@ class SpirvCross(Tool):
         self._glslang = find_program("glslangValidator")
         self._launcher = launcher
 
-    @property
-    def version(self) -> str:
-        return self._version
-
     @cached_property
-    def _version(self) -> str:
+    def version(self) -> str:
         glslang = self._launcher.ask([self._glslang, "--version"]).partition("\n")[0]
         return one_line(f"{self._launcher.ask([self._program, '--revision'])}, {glslang}")
 

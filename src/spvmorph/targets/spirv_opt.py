@@ -43,12 +43,8 @@ class SpirvOpt(Tool):
         self._program = program
         self._launcher = launcher
 
-    @property
-    def version(self) -> str:
-        return self._version
-
     @cached_property
-    def _version(self) -> str:
+    def version(self) -> str:
         return one_line(self._launcher.ask([self._program, "--version"]))
 
     @cached_property
