@@ -44,8 +44,8 @@ NO_STEP_LIMIT = 1_000_000
 # A shader, and an opcode that an imaginary compiler takes for another.
 MISCOMPILES = [
     ("checksum_trio.comp.spv", op.ShiftRightLogical, op.ShiftRightArithmetic),
-    ("heap_sort.comp.spv", op.ULessThan, op.ULessThanEqual),
-    ("modular_number_theory_ssa.comp.spv", op.UMod, op.UDiv),
+    ("heap_sort.comp.spv", op.UGreaterThan, op.ULessThan),
+    ("modular_number_theory_ssa.comp.spv", op.IMul, op.IAdd),
     ("hilbert_digits.frag.spv", op.BitwiseXor, op.BitwiseOr),
     ("voxel_ray_march_ssa.frag.spv", op.SLessThan, op.SGreaterThan),
 ]
@@ -138,13 +138,14 @@ def compare_group(title, cases, folder, options):
     print(f"{title:48} | {'shrink':^29} | {'the peer':^22} | {'reduce':^11} |spirv-reduce |")
     print(f"{'steps':>48} |tests left added      s 2 jobs |tests left added      s | tests  left | tests  left |")
     rows = [compare_case(case, folder, options) for case in cases]
+    print("  ratios, as geometric means:")
     for ours, theirs in (("shrink", "peer"), ("shrink, 2 jobs", "peer"), ("reduce", "spirv-reduce")):
         if pairs := [(row[ours], row[theirs]) for row in rows if row[theirs]]:
             tests = statistics.geometric_mean(one.tests / other.tests for one, other in pairs)
             seconds = statistics.geometric_mean(one.seconds / other.seconds for one, other in pairs)
             total = sum(one.seconds for one, _ in pairs) / sum(other.seconds for _, other in pairs)
             print(
-                f"  {ours} / {theirs}: tests {tests:.2f}, wall time {seconds:.2f} (geometric means), {total:.2f} (total);"
+                f"  {ours} / {theirs}: tests {tests:.2f}, wall time {seconds:.2f} ({total:.2f} in total);"
                 f" of {len(pairs)} cases, {sum(one.instructions > other.instructions for one, other in pairs)} end"
                 f" larger and {sum(one.tests > other.tests for one, other in pairs)} take more tests"
             )

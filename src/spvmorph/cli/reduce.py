@@ -6,10 +6,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from spvmorph.cli.options import add_job, add_output, add_shader, spare_inputs
+from spvmorph.cli.options import add_job, add_output, add_shader
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.errors import InputError
-from spvmorph.files import blaming
+from spvmorph.files import spare_inputs, write_whole
 from spvmorph.shrink.command import Extras
 from spvmorph.shrink.reduce import Reduced, reduce_module
 from spvmorph.toolchain.shader import Shader, open_shader
@@ -42,7 +42,7 @@ def run(options: Namespace) -> int:
 
     def save(best: Reduced) -> None:
         beside = {output.with_suffix(suffix): data for suffix, data in test.extras(best.binary).items()}
-        search.save(beside | {output: best.binary}, f"{best.instructions} instructions")
+        search.save(partial(write_whole, beside | {output: best.binary}), f"{best.instructions} instructions")
 
     with search.running():
         result = reduce_module(shader.binary, shader.validator, search.runner, save, guard)
@@ -52,20 +52,14 @@ def run(options: Namespace) -> int:
 
 def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool], Extras]:
     """The guard of a well-defined reduction, and the files that go beside each of its modules."""
-    from spvmorph.inputs.job_file import job_text, shader_job_beside
-    from spvmorph.inputs.make import make_job
+    from spvmorph.generate.job_facts import settled_job
+    from spvmorph.inputs.job_file import job_text
     from spvmorph.interpret.results import NoResultError
-    from spvmorph.interpret.settle import settle
     from spvmorph.shrink.well_defined import WellDefined
     from spvmorph.transforms.reference import with_facts_beside
 
-    uniforms, job_file = with_facts_beside(shader).uniform_values, options.job or shader_job_beside(shader.path)
-    with blaming(shader.path):
-        try:
-            job, start = settle(
-                shader.module, partial(make_job, shader.module, uniforms, job_file, options.entry_point)
-            )
-        except NoResultError as error:
-            raise InputError(shader.path, f"the interpreter gives it no right result: {error}") from None
+    job, start = settled_job(with_facts_beside(shader), options.job, options.entry_point)
+    if isinstance(start, NoResultError):
+        raise InputError(shader.path, f"the interpreter gives it no right result: {start}")
     guard, text = WellDefined(shader.binary, job, start), job_text(job).encode()
     return guard, lambda binary: {_JOB: text, _EXPECTED: guard.expected(binary).outputs.raw()}

@@ -7,13 +7,12 @@ import sys
 import threading
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spvmorph.cli.collector import collect_garbage_rarely
 from spvmorph.cli.options import positive
-from spvmorph.files import write_whole
 from spvmorph.shrink.command import CommandTest
 from spvmorph.shrink.runner import RejectedStartError, Runner
 
@@ -55,14 +54,14 @@ class Search:
         self._test = test
         self._output = output
         self._best = ""
-        self._files: Mapping[Path, bytes] = {}
+        self._write: Callable[[], None] = lambda: None
         self._shown_at = time.monotonic()
         self._is_terminal = sys.stderr.isatty()
 
-    def save(self, files: Mapping[Path, bytes], size: str) -> None:
+    def save(self, write: Callable[[], None], size: str) -> None:
         """Put the best so far on disk."""
-        self._files, self._best = files, size
-        write_whole(files)
+        self._write, self._best = write, size
+        write()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -79,7 +78,7 @@ class Search:
             except KeyboardInterrupt:
                 if self._best:
                     # The signal may have come between two files.
-                    write_whole(self._files)
+                    self._write()
                     self._clear()
                     print(f"interrupted; the best so far, {self._best}, is in {self._output}", file=sys.stderr)
                 raise

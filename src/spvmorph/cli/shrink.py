@@ -9,16 +9,16 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from spvmorph.cli.options import add_job, add_log, add_output, add_shader, reference_of, spare_inputs
+from spvmorph.cli.options import add_job, add_log, add_output, add_shader, reference_of
 from spvmorph.cli.searching import Search, add_test, command_test
-from spvmorph.files import write_whole
 from spvmorph.shrink.command import CommandTest
 from spvmorph.shrink.log import Shrunk, shrink_log
 from spvmorph.shrink.runner import AcceptedReferenceError
 from spvmorph.toolchain.shader import file_beside
-from spvmorph.transforms.log import read_log, variant_files
+from spvmorph.transforms.log import read_log, write_variant
 from spvmorph.transforms.reference import Reference
 
 
@@ -49,19 +49,23 @@ def shrink_as_spirv_fuzz(
     try:
         _shrink(reference, log, output, search)
     except AcceptedReferenceError as error:
-        write_whole(variant_files(output, reference.shader.binary, []))
+        write_variant(output, reference.shader.binary, [], _inputs(reference, log))
         print(f"spirv-fuzz: {error}", file=sys.stderr)
     return 0
 
 
 def _shrink(reference: Reference, log_path: Path, output: Path, search: Search, job_file: Path | None = None) -> None:
-    log, shader = read_log(log_path), reference.shader.path
-    inputs = [shader, file_beside(shader, ".facts"), log_path, job_file or shader]
-    spare_inputs(variant_files(output, b"", []).keys() - {output}, inputs)
+    log, inputs = read_log(log_path), _inputs(reference, log_path) + ([job_file] if job_file else [])
 
     def save(best: Shrunk) -> None:
-        search.save(variant_files(output, best.binary, best.steps), f"{len(best.steps)} of {len(log)} steps")
+        search.save(
+            partial(write_variant, output, best.binary, best.steps, inputs), f"{len(best.steps)} of {len(log)} steps"
+        )
 
     with search.running():
         result = shrink_log(reference, log, search.runner, save)
     print(search.summary(result.finished))
+
+
+def _inputs(reference: Reference, log_path: Path) -> list[Path]:
+    return [reference.shader.path, file_beside(reference.shader.path, ".facts"), log_path]

@@ -11,6 +11,7 @@ from spvmorph.shrink.lists import most_that_fit, sweep
 # Those that take the most at once come first.
 ALL_CUTS = (
     declarations.DROP_CLUTTER,
+    declarations.RUN_ALONE,
     functions.ERASE_CALLS,
     control.SKIP_CONSTRUCT,
     values.ERASE_EFFECT,
@@ -21,6 +22,7 @@ ALL_CUTS = (
     control.DROP_SEAM,
     values.TAKE_SHORTCUT,
     values.MAKE_UNDEFINED,
+    control.KEEP_ONLY_CONDITION,
     control.NARROW_FORK,
     values.ERASE_ALONE,
     values.DROP_OPERANDS,

@@ -66,6 +66,11 @@ class Graph:
             self._parents.append([makers[used] for used in ids.used if used in makers])
             makers.update(dict.fromkeys(ids.made, position))
 
+    def positions(self, steps: Iterable[Step]) -> list[int]:
+        """Of those steps that are in the log."""
+        sought = set(map(id, steps))
+        return [position for position, step in enumerate(self.steps) if id(step) in sought]
+
     def with_ancestors(self, positions: Iterable[int]) -> set[int]:
         """These steps, those that make the ids that they name, and so on."""
         pending = list(positions)
@@ -97,7 +102,7 @@ class Graph:
         return weights
 
     def closeness(self, needed: Iterable[int], modules: Sequence[Module]) -> list[float]:
-        """Where a random walk from the needed steps gets to, over the ids, blocks and functions that steps share."""
+        """Where a random walk from these steps gets to, over the ids, blocks and functions that steps share."""
         places = [_places(ids, modules) for ids in self._ids]
         visitors: defaultdict[Hashable, list[int]] = defaultdict(list)
         for position, own in enumerate(places):

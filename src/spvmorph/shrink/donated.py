@@ -116,7 +116,7 @@ class _FunctionCutting(Cutting):
             search.replayer.excuse(cut)
         constants = [_declaring(inst) for inst in draft.module.globals if inst.id not in self._globals]
         made = search.replayer.replay([*self._before, *constants, cut, *self._after], len(self._before))
-        return made if search.keeps_needed(made) and any(other is cut for other in made.steps) else None
+        return made if search.keeps_needed(made) and made.holds(cut) else None
 
 
 def _with_body(step: AddFunction, function: Function) -> AddFunction:

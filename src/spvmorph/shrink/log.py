@@ -62,13 +62,21 @@ def _check_test(search: LogSearch) -> None:
 
 def _polish(search: LogSearch) -> None:
     """End with a log from which no one step can be dropped."""
+
+    def without_loose_ends(batch: Sequence[Step]) -> Replayed | None:
+        made = search.without(batch)
+        return made if len(made.steps) + len(batch) == len(search.best.steps) else None
+
     shorten_chains(search, search.less(search.needed))
     while True:
-        while search.sweep(search.best.steps, lambda batch: search.replayer.replay(search.less(batch)), stride=1):
-            pass
-        if len(search.best.steps) <= _SHORT_ENOUGH:
-            return
-        # A step can seem needed only because another is aimed at it.
-        graph = Graph(search.best.steps, search.mentions)
-        if not shorten_chains(search, [graph.steps[position] for position in graph.named_by_others()]):
+        length = len(search.best.steps)
+        search.sweep(search.best.steps, without_loose_ends, stride=1)
+        if len(search.best.steps) > _SHORT_ENOUGH:
+            # A step can seem needed only because another is aimed at it.
+            graph = Graph(search.best.steps, search.mentions)
+            shorten_chains(
+                search, [graph.steps[at] for at in graph.named_by_others() if graph.steps[at].family != "declare"]
+            )
+        # Dropping a step that others need seldom works, so that is tried only when all else is done.
+        if len(search.best.steps) == length and not search.sweep(search.best.steps, search.without, stride=1):
             return

@@ -20,18 +20,17 @@ _DOUBT = 0.25
 
 def narrow(search: LogSearch) -> None:
     """Leave only the needed steps, which are noted in `search.needed`, and what lets them apply."""
-    needed = search.needed
+    needed, kept = search.needed, list[Step]()
     needed.append(_last_needed(search))
-    kept: list[Step] = []
     while True:
         graph = Graph(search.best.steps, search.mentions)
-        position_of = {id(step): position for position, step in enumerate(graph.steps)}
-        wanted = [position_of[id(step)] for step in needed if id(step) in position_of]
-        support = search.support(graph, wanted, [position_of[id(step)] for step in kept if id(step) in position_of])
+        wanted = graph.positions(needed)
+        support = search.support(graph, wanted, graph.positions(kept))
         kept = [graph.steps[position] for position in sorted(support)]
         if len(support) == len(graph.steps) or search.take_first([search.replayer.replay(kept)]) is not None:
             return
-        needed.append(_next_needed(search, graph, wanted, support))
+        suspects = _suspects(search, graph, wanted, support)
+        needed.append(_next_needed(search, graph, support, suspects))
 
 
 def _last_needed(search: LogSearch) -> Step:
@@ -41,20 +40,25 @@ def _last_needed(search: LogSearch) -> Step:
     return steps[_bisect(search, weights, lambda rejected, count: search.replayer.replay(steps[:count], rejected))]
 
 
-def _next_needed(search: LogSearch, graph: Graph, wanted: list[int], support: set[int]) -> Step:
-    """Bring back the other steps, likeliest first, and find the one with which the test accepts again."""
-    steps, module = graph.steps, search.replayer.reference.shader.module
-    others = [position for position in range(len(steps)) if position not in support]
-    closeness, rarity = graph.closeness(wanted, [module, search.best.state.module]), graph.rarity()
+def _suspects(search: LogSearch, graph: Graph, wanted: list[int], support: set[int]) -> dict[int, float]:
+    """The other steps, likeliest first, each with the chance that it is the next one needed."""
+    others = [position for position in range(len(graph.steps)) if position not in support]
+    closeness = graph.closeness(wanted, [search.replayer.reference.shader.module, search.best.state.module])
+    rarity = graph.rarity()
     all_closeness, all_rarity = (sum(scores[at] for at in others) or 1.0 for scores in (closeness, rarity))
-    weights = {at: (1 - _DOUBT) * closeness[at] / all_closeness + _DOUBT * rarity[at] / all_rarity for at in others}
-    others.sort(key=lambda position: -weights[position])
+    chances = {at: (1 - _DOUBT) * closeness[at] / all_closeness + _DOUBT * rarity[at] / all_rarity for at in others}
+    return dict(sorted(chances.items(), key=lambda item: -item[1]))
+
+
+def _next_needed(search: LogSearch, graph: Graph, support: set[int], suspects: dict[int, float]) -> Step:
+    """Bring the suspects back in order, and find the one with which the test accepts again."""
+    order = [*suspects]
 
     def with_likeliest(_: int, count: int) -> Replayed | None:
-        made = search.replayer.replay([steps[at] for at in sorted(support | graph.with_ancestors(others[:count]))])
+        made = search.replayer.replay([graph.steps[at] for at in sorted(support | graph.with_ancestors(order[:count]))])
         return made if search.keeps_needed(made) else None
 
-    return steps[others[_bisect(search, [weights[at] for at in others], with_likeliest)]]
+    return graph.steps[order[_bisect(search, [*suspects.values()], with_likeliest)]]
 
 
 def _bisect(search: LogSearch, weights: Sequence[float], with_first: Callable[[int, int], Replayed | None]) -> int:

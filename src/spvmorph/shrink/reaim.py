@@ -40,11 +40,12 @@ class Inheritance:
             around = [(inst.id, _sort_of(inst)) for inst in _surroundings(module, ids.used)]
             step.apply(state)
             copies = {copy: original for original, copy in _copied(step)}
+            new = set(ids.made)
             for made in ids.made:
                 if inst := module.defs.get(made):
                     alike = [other for other, sort in around if sort == _sort_of(inst)]
                     self._heirs[made] = [copies[made]] if made in copies else alike + _earlier_globals(module, inst)
-                    self._sites[made], self._opcodes[made] = [*_sites_in(step)], inst.op
+                    self._sites[made], self._opcodes[made] = [*_sites_in(step), *_next_older(inst, new)], inst.op
 
     def replay(self, log: Sequence[Step]) -> Replayed:
         """Replay, but re-aim each step that names an id which is no longer made."""
@@ -100,6 +101,12 @@ def _surroundings(module: Module, used: Sequence[int]) -> list[Inst]:
     named = [module.defs[each] for each in used if each in module.defs]
     blocks = [inst.block for inst in named if inst.block]
     return [*dict.fromkeys(named + [block.label for block in blocks] + [block.function.inst for block in blocks])]
+
+
+def _next_older(inst: Inst, new: set[int]) -> list[Site]:
+    """The next result in the block that was there before the step."""
+    later = inst.block.insts[inst.block.insts.index(inst) :] if inst.block and inst.op != op.Label else []
+    return [*islice((Site.of(other) for other in later if other.id and other.id not in new), 1)]
 
 
 def _earlier_globals(module: Module, inst: Inst) -> list[int]:

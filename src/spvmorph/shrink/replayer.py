@@ -26,6 +26,9 @@ class Replayed:
         self.steps = steps
         self.state = state
 
+    def holds(self, step: Step) -> bool:
+        return any(other is step for other in self.steps)
+
     @cached_property
     def binary(self) -> bytes:
         return serialise(self.state.module)

@@ -52,6 +52,9 @@ class LogSearch:
         dropped = set(map(self.key, batch))
         return [step for key, step in self._forms.items() if key not in dropped]
 
+    def without(self, batch: Iterable[Step]) -> Replayed:
+        return self.replayer.replay(self.less(batch))
+
     def take_first(self, candidates: Iterable[Replayed | None]) -> int | None:
         """Make the first candidate that the test accepts the best, and give its position."""
         found = self.runner.first(map(self._if_valid, candidates))

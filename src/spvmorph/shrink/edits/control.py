@@ -52,6 +52,19 @@ def _unwrap(draft: Draft, merge: Inst, arm: int) -> None:
         draft.end_with(header, op.Branch, [arm])
 
 
+def _selections(draft: Draft) -> Sites:
+    return ((merge, 0) for merge, _ in _constructs(draft) if merge.op == op.SelectionMerge)
+
+
+def _keep_only_condition(draft: Draft, merge: Inst, _: int) -> None:
+    """A branch with one target needs no construct, and still keeps its condition alive."""
+    block = merge.home
+    if block.terminator.op == op.BranchConditional:
+        arms = block.successor_ids
+        target = arms[0] if len(arms) == 1 else merge.args[0]
+        draft.end_with(block, op.BranchConditional, [block.terminator.args[0], target, target])
+
+
 def _forks(draft: Draft) -> Sites:
     for block in _blocks(draft)[::-1]:
         last = block.terminator
@@ -113,5 +126,6 @@ def _drop_seam(draft: Draft, label: Inst, _: int) -> None:
 
 SKIP_CONSTRUCT = Cut(_constructs, _skip_construct)
 UNWRAP_CONSTRUCT = Cut(_wrappers, _unwrap)
+KEEP_ONLY_CONDITION = Cut(_selections, _keep_only_condition)
 NARROW_FORK = Cut(_forks, _narrow_fork)
 DROP_SEAM = Cut(_seams, _drop_seam)

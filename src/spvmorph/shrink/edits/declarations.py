@@ -7,7 +7,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS, DECORATIONS, NAMES
-from spvmorph.shrink.edits.draft import Cut, Draft, Sites
+from spvmorph.shrink.edits.draft import Cut, Draft, Sites, local_sizes
 from spvmorph.transforms.vocabulary.effects import is_debug
 
 _DEBUG = NAMES | {op.Source, op.SourceContinued, op.SourceExtension, op.ModuleProcessed}
@@ -91,6 +91,16 @@ def _merge(draft: Draft, inst: Inst, twin: int) -> None:
         module.rewrite(inst, op.ConstantNull, [])
 
 
+def _workgroups(draft: Draft) -> Sites:
+    return ((mode, 0) for mode in local_sizes(draft.module))
+
+
+def _run_alone(draft: Draft, mode: Inst, _: int) -> None:
+    """With one invocation nothing can race, so indices and barriers are free to go."""
+    draft.module.rewrite(mode, mode.op, [*mode.args[:2], 1, 1, 1])
+
+
+RUN_ALONE = Cut(_workgroups, _run_alone)
 DROP_CLUTTER = Cut(_clutter, _drop_clutter)
 DROP_SETTING = Cut(_settings, _drop_setting)
 MERGE_TWINS = Cut(_mergeable, _merge)

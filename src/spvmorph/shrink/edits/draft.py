@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import count
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from spvmorph.ir import types
 from spvmorph.ir.binary import MAX_ID_BOUND, serialise
 from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import ExecutionMode
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import CONSTANTS
@@ -43,6 +45,11 @@ class Size(NamedTuple):
     instructions: int
     in_functions: int
     words: int
+    invocations: int
+
+
+def local_sizes(module: Module) -> list[Inst]:
+    return [mode for mode in module.by_opcode[op.ExecutionMode] if mode.args[1] == ExecutionMode.LocalSize]
 
 
 class Draft:
@@ -65,7 +72,8 @@ class Draft:
     def size(self) -> Size:
         module = self.module
         total = sum(map(len, module.by_opcode.values()))
-        return Size(total, total - sum(map(len, module.sections)), len(self.binary) // 4)
+        invocations = sum(math.prod(mode.args[2:]) for mode in local_sizes(module))
+        return Size(total, total - sum(map(len, module.sections)), len(self.binary) // 4, invocations)
 
     @cached_property
     def unused(self) -> list[Inst]:

@@ -56,15 +56,12 @@ def _erase_alone(draft: Draft, inst: Inst, _: int) -> None:
     draft.erase(inst)
 
 
-def _steering_values(draft: Draft) -> Sites:
-    module = draft.module
-    for inst, _ in _values(draft):
-        if inst.op not in (op.Variable, op.Undef) and any(is_control(user) for user in module.users[inst.id]):
-            yield inst, 0
+def _used_values(draft: Draft) -> Sites:
+    return ((inst, 0) for inst, _ in _values(draft) if inst.op != op.Variable and draft.module.uses(inst.id))
 
 
 def _make_undefined(draft: Draft, inst: Inst, _: int) -> None:
-    """Compilers fold a branch on a constant away, but keep one on an unknown value."""
+    """Compilers fold code on constants away, but keep code on unknown values."""
     draft.replace(inst, draft.declared(op.Undef, inst.type))
 
 
@@ -127,6 +124,6 @@ def _drop_optional_operands(draft: Draft, inst: Inst, start: int) -> None:
 ERASE_EFFECT = Cut(_effects, _erase)
 ERASE_VALUE = Cut(_values, _erase)
 ERASE_ALONE = Cut(_last_users, _erase_alone)
-MAKE_UNDEFINED = Cut(_steering_values, _make_undefined)
+MAKE_UNDEFINED = Cut(_used_values, _make_undefined)
 TAKE_SHORTCUT = Cut(_shortcuts, _take_shortcut)
 DROP_OPERANDS = Cut(_optional_operands, _drop_optional_operands)
