@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.schedule import STRATEGIES, passes_for, schedule, swarm
-from spvmorph.ir.binary import serialise
+from spvmorph.ir.collector import collector_paused
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.toolchain.shader import Shader
 from spvmorph.transforms.builder import Builder, Freedom
@@ -81,6 +81,7 @@ def generate(reference: Reference, seed: int, recipe: Recipe) -> Variant:
     return Variant(final.binary, final.steps, faults)
 
 
+@collector_paused()
 def generate_unchecked(
     reference: Reference, seed: int, recipe: Recipe, after_pass: Callable[[Builder, Pass], None] | None = None
 ) -> Variant:
@@ -111,7 +112,7 @@ def generate_unchecked(
     if recipe.steps is not None and len(gen.log) > limit:
         # The last attempt took several steps at once; any prefix of a log is a log.
         return _prefix(reference, gen.log[:limit])
-    return Variant(serialise(gen.module), gen.log)
+    return Variant(gen.state.finish(), gen.log)
 
 
 def _choose_passes(gen: Builder, recipe: Recipe) -> list[Pass]:
@@ -136,4 +137,4 @@ def _prefix(reference: Reference, steps: list[Step]) -> Variant:
     state = reference.start()
     for step in steps:
         step.apply(state)
-    return Variant(serialise(state.module), steps)
+    return Variant(state.finish(), steps)

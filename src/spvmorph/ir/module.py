@@ -100,6 +100,16 @@ class Module(Index):
                 function.blocks.append(block)
         module.trailer = twins_of(self.trailer)
         module._copy_tables(self, twins)
+        # `twins_of` refers to itself, so it would hold on to every instruction until the collector came by.
+        twins.clear()
+
+    def dismantle(self) -> None:
+        """Free a module that is no longer wanted. The cycle collector would take three times as long over it."""
+        for function in self.functions:
+            for block in function.blocks:
+                del block.insts, block.label, block.function
+            del function.blocks, function.module
+        vars(self).clear()
 
     # Instructions
 

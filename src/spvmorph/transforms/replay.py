@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spvmorph.ir.binary import MAX_ID_BOUND, serialise
+from spvmorph.ir.collector import collector_paused
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -72,13 +73,12 @@ def replay(reference: Reference, log: Sequence[Step], sound: bool = False) -> Re
 
 def replay_validated(reference: Reference, log: Sequence[Step], sound: bool = False) -> Replay:
     """Replay, and also skip any step that the validator shows to break the module."""
-    start = start_replay(reference, log)
     barred: dict[int, Verdict] = {}
 
     def complaint(count: int) -> str | None:
-        return _replay(start.copy(), log[:count], sound, barred).state.complaint()
+        return _replay(start_replay(reference, log), log[:count], sound, barred).state.complaint()
 
-    while (result := _replay(start.copy(), log, sound, barred)).state.complaint():
+    while (result := _replay(start_replay(reference, log), log, sound, barred)).state.complaint():
         culprit = bisect_left(range(1, len(log)), True, key=lambda count: complaint(count) is not None)
         barred[culprit] = Verdict(DEFECTIVE, False, complaint(culprit + 1) or "")
     return result
@@ -93,6 +93,7 @@ def noteworthy_steps(log: Sequence[Step], result: Replay) -> list[str]:
     ]
 
 
+@collector_paused()
 def _replay(state: State, log: Sequence[Step], sound: bool, barred: dict[int, Verdict]) -> Replay:
     verdicts = [barred.get(position) or attempt(state, step, sound) for position, step in enumerate(log)]
     return Replay(state, [step for step, verdict in zip(log, verdicts, strict=True) if verdict.taken], verdicts)

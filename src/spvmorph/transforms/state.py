@@ -35,6 +35,16 @@ class State:
         twin._answers = self._answers.copy()
         return twin
 
+    def finish(self) -> bytes:
+        """The module's binary. The state is freed, and cannot be used again."""
+        binary = serialise(self.module)
+        for part in (self.facts.synonyms, self.facts):
+            vars(part).clear()
+        self.module.dismantle()
+        self.defs.clear()
+        self._answers.clear()
+        return binary
+
     @property
     def replaying(self) -> bool:
         """Whether steps come from a log. Only then are there overflow ids, or time to call the validator."""
@@ -82,11 +92,14 @@ class State:
 
     def complaint(self) -> str | None:
         """What the validator says of the module as it stands."""
-        complaint = self.validator.complaint(serialise(self.module))
-        return complaint and complaint.partition("\n")[0]
+        return _first_line(self.validator.complaint(serialise(self.module)))
 
     def complaint_after(self, step: Step) -> str | None:
         """What the validator would say after the step. This costs as much as a hundred steps."""
         trial = self.copy()
         step.apply(trial)
-        return trial.complaint()
+        return _first_line(self.validator.complaint(trial.finish()))
+
+
+def _first_line(complaint: str | None) -> str | None:
+    return complaint and complaint.partition("\n")[0]
