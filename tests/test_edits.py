@@ -15,7 +15,8 @@ from tests.support import DONORS, bundled, module
 
 
 def tables(read):
-    place = {inst: number for number, inst in enumerate(read.instructions())}
+    insts = [one for inst in read.instructions() for one in (*inst.prefix, inst)]
+    place = {inst: number for number, inst in enumerate(insts)}
 
     def listed(table):
         return {key: Counter(place[inst] for inst in insts) for key, insts in table.items() if insts}
