@@ -14,13 +14,18 @@ from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.builder import Builder, Freedom
+from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step, all_kinds
+from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
+from tests.interpret.shaders import glsl
 from tests.support import DONORS, bundled
 
 NAMES = [path.name for path in bundled_shaders()]
-FREEDOM = Freedom(DONORS)
+FREEDOM = Freedom(DONORS, capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
+# It declares no types, and so gives the kinds that add them a site.
+BARE = Reference(glsl("void main() {}", "comp"))
 VARIANTS_OF_EACH_KIND = 2
 
 
@@ -33,15 +38,15 @@ def assert_sound(reference, variant, seed):
 @pytest.mark.parametrize("kind", all_kinds())
 def test_a_kind_keeps_the_meaning(kind):
     checked = 0
-    for seed, name in enumerate(Random(kind).sample(NAMES, len(NAMES))):
-        variant = generate_unchecked(bundled(name), seed, Recipe(FREEDOM, only=[kind], steps=60))
+    for seed, name in enumerate([*Random(kind).sample(NAMES, len(NAMES)), None]):
+        reference = bundled(name) if name else BARE
+        variant = generate_unchecked(reference, seed, Recipe(FREEDOM, only=[kind], steps=60))
         if any(step.kind == kind for step in variant.steps):
-            assert_sound(bundled(name), variant, seed)
+            assert_sound(reference, variant, seed)
             checked += 1
         if checked == VARIANTS_OF_EACH_KIND:
             return
-    if not checked:
-        pytest.skip("the bundled shaders offer this kind no site")
+    assert checked, "no shader offers this kind a site"
 
 
 @pytest.mark.parametrize("seed", range(0, len(NAMES), 3))

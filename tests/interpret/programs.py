@@ -194,6 +194,18 @@ def addresses():
     return _with_job(_each_into_results("uint", expressions, 8, declarations, extensions="EXT_buffer_reference"))
 
 
+def address_casts():
+    """Such a shader has no job of its own, so it takes that of one without the casts, as a variant does."""
+    declarations = """layout(buffer_reference, std430, buffer_reference_align = 4) buffer Node { uint weights[8]; };
+    layout(push_constant) uniform Pushed { Node first; };"""
+    extensions = "EXT_buffer_reference EXT_buffer_reference_uvec2 EXT_shader_explicit_arithmetic_types_int64"
+    plain, cast = (
+        _each_into_results("uint", f"{a}.weights[me]; {b}.weights[7 - me]", 8, declarations, extensions=extensions)
+        for a, b in [("first", "first"), ("Node(uint64_t(first))", "Node(uvec2(first))")]
+    )
+    return cast, _with_job(plain)[1]
+
+
 def relaxed_precision():
     declarations = "mediump float shade(mediump float x, mediump vec3 v) { return pow(x, 1.5) + dot(v, v) / (x + 1); }"
     before = "mediump float x = float(me) * 0.37; mediump int n = int(me) * 9;"
@@ -250,6 +262,6 @@ PROGRAMS = {
     make.__name__: make
     for make in (
         subgroups, subgroup_clusters, atomics, float_atomics, nearest_samples, linear_mirrored_samples, clamped_samples,
-        storage_images, derivatives, sample_inputs, vertices, addresses, relaxed_precision, pointers,
+        storage_images, derivatives, sample_inputs, vertices, addresses, address_casts, relaxed_precision, pointers,
     )
 }  # fmt: skip

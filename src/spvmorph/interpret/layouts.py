@@ -20,7 +20,6 @@ from spvmorph.ir.types import decorations_of
 Number = Any
 
 MAX_SCALARS = 1 << 20
-MAX_BUFFER_NESTING = 128
 SIGNED: dict[int, Number] = {8: np.int8, 16: np.int16, 32: np.int32, 64: np.int64}
 UNSIGNED: dict[int, Number] = {8: np.uint8, 16: np.uint16, 32: np.uint32, 64: np.uint64}
 FLOATS: dict[int, Number] = {16: np.float16, 32: np.float32, 64: np.float64}
@@ -128,21 +127,19 @@ class BufferLayouts:
         self._module = module
         self._structs: dict[Layout, Layout] = {}
 
-    def of(self, plain: Layout, member: dict[int, list[int]] | None = None, depth: int = 0) -> Layout:
+    def of(self, plain: Layout, member: dict[int, list[int]] | None = None) -> Layout:
         """`member` has the decorations of the struct member that holds it."""
         inst, member = plain.inst, member or {}
-        if depth > MAX_BUFFER_NESTING:
-            raise UnsupportedError(f"a buffer's type is nested past the limit of {MAX_BUFFER_NESTING} levels")
         if not plain.is_composite:
             return plain
         if inst.op == op.TypeStruct:
             if plain not in self._structs:
                 members = [decorations_of(self._module, inst.id, index) for index in range(plain.count)]
-                parts = [self.of(part, each, depth + 1) for part, each in zip(plain.parts, members, strict=True)]
+                parts = [self.of(part, each) for part, each in zip(plain.parts, members, strict=True)]
                 offsets = [_demand(each, Decoration.Offset, inst) for each in members]
                 self._structs[plain] = Layout(inst, None, parts, offsets, plain.count)
             return self._structs[plain]
-        element = self.of(plain.parts[0], member, depth + 1)
+        element = self.of(plain.parts[0], member)
         if inst.op == op.TypeVector:
             stride = WIDTH[plain.number] // 8
         elif inst.op == op.TypeMatrix:

@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from spvmorph.interpret.instructions.chains import cast_pointer
 from spvmorph.interpret.instructions.lanewise import (
     as_value,
     assigning,
@@ -20,7 +21,7 @@ from spvmorph.interpret.instructions.lanewise import (
     retyped,
 )
 from spvmorph.interpret.layouts import SIGNED, UNSIGNED, WIDTH, Number
-from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
+from spvmorph.interpret.machine import Decoder, Machine, Step
 from spvmorph.interpret.numbers import conversions, floats, formulas, integers
 from spvmorph.interpret.values import Loose, Operation, Scalar, Value, central, error_of, exactly, scalars_of
 from spvmorph.ir.grammar import op
@@ -99,7 +100,7 @@ def _to_integer(table: dict[int, Number]) -> Decoder:
 def _bitcast(machine: Machine, inst: Inst) -> Step:
     source, number = machine.layout_of(inst.args[0]).number, machine.layouts[inst.type].number
     if source is None or number is None:
-        raise unsupported(inst, "of a pointer")
+        return cast_pointer(machine, inst)
     is_constant = machine.module.defs[inst.args[0]].op in (op.Constant, op.ConstantComposite, op.ConstantNull)
 
     def cast(value: Value) -> Value:

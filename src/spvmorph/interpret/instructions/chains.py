@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spvmorph.interpret.instructions.lanewise import assigning
+from spvmorph.inputs.job import address_of
+from spvmorph.interpret.instructions.lanewise import as_value, assigning
 from spvmorph.interpret.lanes import Lanes
-from spvmorph.interpret.layouts import Layout
+from spvmorph.interpret.layouts import WIDTH, Layout
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.memory import Storage
+from spvmorph.interpret.numbers.conversions import bits_of, from_bits, regrouped
 from spvmorph.interpret.pointers import Doubt, Fork, Pointer, sole_pointer
-from spvmorph.interpret.values import Loose, Numbers, Scalar, Value, anywhere, blend, central, error_of
+from spvmorph.interpret.values import Loose, Numbers, Scalar, Value, anywhere, blend, central, error_of, scalars_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
@@ -127,14 +129,19 @@ def _stepped(machine: Machine, inst: Inst, base: Pointer) -> Pointer:
     return Pointer(base.place, base.offset + distance, base.layout, base.doubt)
 
 
+def _single(machine: Machine, inst: Inst, operand: Pointer | Fork) -> Pointer:
+    pointer = sole_pointer(machine.lanes, operand)
+    if pointer is None or pointer.doubt:
+        raise unsupported(inst, "on a pointer whose target varies")
+    return pointer
+
+
 def _on_pointers(function: Callable[..., Scalar]) -> Decoder:
     """The function takes the machine, the instruction, and pointers that each lead into one place."""
 
     def decode(machine: Machine, inst: Inst) -> Step:
         def apply(*operands: Pointer | Fork) -> Scalar:
-            pointers = [sole_pointer(machine.lanes, each) for each in operands]
-            if any(each is None or each.doubt for each in pointers):
-                raise unsupported(inst, "on a pointer whose target varies")
+            pointers = [_single(machine, inst, each) for each in operands]
             return machine.layouts[inst.type].number(function(machine, inst, *pointers))
 
         return assigning(machine, inst, apply, inst.used_ids)
@@ -161,13 +168,44 @@ def from_address(machine: Machine, inst: Inst, address: Scalar, pointer_type: in
     """The pointer that a job's address stands for."""
     lanes, pointees = machine.lanes, machine.pointees
     lanes.defined(address, inst, "an address")
-    lanes.go_astray(error_of(address))
-    number, offset = divmod(np.intp(central(address)) - (1 << 32), 1 << 32)
+    # A cast undoes the one that made its operand free. A loaded address may really be another.
+    if inst.op == op.Load:
+        lanes.go_astray(error_of(address))
+    number, offset = divmod(np.intp(central(address)) - address_of(0), address_of(1) - address_of(0))
     layout = machine.buffer_layouts.of(machine.pointee(pointer_type))
-    if pointees is None or anywhere(lanes.among_active((number < 0) | (number >= len(pointees.lengths)))):
+    known = np.clip(number, 0, len(machine.job.pointees) - 1)
+    if not pointees or anywhere(
+        lanes.among_active((number != known) | (offset + layout.extent > pointees.lengths[known]))
+    ):
         raise unsupported(inst, "of an address that the job does not give")
     start: Numbers = number * pointees.segment + offset
     return Pointer(pointees, start * lanes.mask if type(start) is np.ndarray else int(start), layout)
+
+
+def _to_address(machine: Machine, inst: Inst, pointer: Pointer) -> Scalar:
+    """It is free, as each device puts buffers where it likes."""
+    if machine.pointees is None or pointer.place is not machine.pointees:
+        raise unsupported(inst, "of a pointer that the job does not give")
+    number, offset = divmod(pointer.offset, machine.pointees.segment)
+    return Loose(np.uint64(address_of(number) + offset), np.inf)
+
+
+def cast_pointer(machine: Machine, inst: Inst) -> Step:
+    """From a pointer, or the words of its address, to either."""
+    layout = machine.layouts[inst.type]
+
+    def cast(value: Value) -> Value:
+        if isinstance(value, Pointer | Fork):
+            value = _to_address(machine, inst, _single(machine, inst, value))
+        words = [*map(bits_of, scalars_of(value))]
+        if sum(central(word).itemsize for word in words) != 8:
+            raise unsupported(inst, "with an address that is not of 64 bits")
+        if layout.number is None:
+            return from_address(machine, inst, regrouped(words, 64)[0], inst.type)
+        parts = regrouped(words, WIDTH[layout.number])[: layout.size]
+        return as_value([from_bits(layout.number, part) for part in parts])
+
+    return assigning(machine, inst, cast, inst.args)
 
 
 _CONSTANTS = frozenset({op.Constant, op.ConstantNull, op.SpecConstant, op.SpecConstantOp})
@@ -175,6 +213,8 @@ DECODERS: dict[int, Decoder] = {
     op.AccessChain: _chain,
     op.InBoundsAccessChain: _chain,
     op.PtrAccessChain: _chain,
+    op.ConvertPtrToU: cast_pointer,
+    op.ConvertUToPtr: cast_pointer,
     op.ArrayLength: _on_pointers(_array_length),
     op.PtrEqual: _on_pointers(_same),
     op.PtrNotEqual: _on_pointers(_same),
