@@ -51,6 +51,7 @@ def main():
     options = arguments()
     targets = [open_target(spec) for spec in options.target]
     counts, reasons, shares, seconds, words = Counter(), Counter(), [], [], []
+    words_caught = 0
     for path in sorted(options.folder.rglob("*.spv"))[:: options.every]:
         try:
             reference = open_reference(path)
@@ -76,8 +77,9 @@ def main():
         if expected.leeway:
             shares.append(expected.compared_share)
             words.append(len(expected.outputs.raw()) // 4)
-        caught = bool(compare(expected, with_planted_error(expected), 1))
-        counts["an error of 1% is caught"] += caught
+        caught = len(compare(expected, with_planted_error(expected)))
+        words_caught += caught
+        counts["an error of 1% is caught"] += bool(caught)
         if options.verbose and not caught:
             print(f"{path}: the error is not caught; {expected.compared_share:.0%} compared")
         for target in targets:
@@ -91,6 +93,7 @@ def main():
     for label, count in [*reasons.most_common(), *counts.items()]:
         print(f"{count:6} {label}")
     print(f"words compared: {np.average(shares, weights=words):.1%} of all, {statistics.mean(shares):.1%} a shader")
+    print(f"words in which the error shows (never a zero): {words_caught / sum(words):.1%}")
     print(f"CPU time to settle a job: median {statistics.median(seconds) * 1e3:.1f} ms, most {max(seconds):.2f} s")
     return any(label.endswith("differs") for label in counts)
 

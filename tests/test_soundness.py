@@ -19,14 +19,20 @@ from spvmorph.transforms.record import ref
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step, all_kinds
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
+from tests.interpret.programs import addresses
 from tests.interpret.shaders import glsl
 from tests.support import DONORS, bundled
 
 NAMES = [path.name for path in bundled_shaders()]
 FREEDOM = Freedom(DONORS, capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
-# It declares no types, and so gives the kinds that add them a site.
-BARE = Reference(glsl("void main() {}", "comp"))
 VARIANTS_OF_EACH_KIND = 2
+
+
+def references(kind):
+    yield from map(bundled, Random(kind).sample(NAMES, len(NAMES)))
+    # No bundled shader lacks a type, or reaches a buffer by its address.
+    yield Reference(glsl("void main() {}", "comp"))
+    yield Reference(addresses()[0])
 
 
 def assert_sound(reference, variant, seed):
@@ -38,8 +44,7 @@ def assert_sound(reference, variant, seed):
 @pytest.mark.parametrize("kind", all_kinds())
 def test_a_kind_keeps_the_meaning(kind):
     checked = 0
-    for seed, name in enumerate([*Random(kind).sample(NAMES, len(NAMES)), None]):
-        reference = bundled(name) if name else BARE
+    for seed, reference in enumerate(references(kind)):
         variant = generate_unchecked(reference, seed, Recipe(FREEDOM, only=[kind], steps=60))
         if any(step.kind == kind for step in variant.steps):
             assert_sound(reference, variant, seed)

@@ -152,7 +152,7 @@ def _edge_integers(width):
 def _operands(width):
     rng = np.random.default_rng(width)
     first, second = np.divmod(np.arange(CASES), SIDE)
-    real, signed, unsigned = (np.dtype(f"{kind}{max(width // 8, 2 if kind == 'f' else 1)}") for kind in "fiu")
+    real, signed = np.dtype(f"f{max(width // 8, 2)}"), np.dtype(f"i{width // 8}")
     integers, reals = _edge_integers(width), _edge_floats(real)
     u, v, w = integers[first], integers[second], rng.choice(integers, CASES)
     i, j, k = u.view(signed), v.view(signed), w.view(signed)
@@ -167,7 +167,8 @@ def _operands(width):
         "offset": np.uint32(offset), "count": np.uint32(np.minimum(second * 2, width - offset)),
         "x": reals[first], "y": reals[second], "z": rng.choice(reals, CASES),
         **{name: rng.choice(reals[:18], CASES) for name in "acd"},
-        "Fits": np.float32(rng.choice(fitting, CASES)), "Unsigned": np.float32(2 * abs(rng.choice(fitting[:-3], CASES))),
+        "Fits": np.float32(rng.choice(fitting, CASES)),
+        "Unsigned": np.float32(2 * abs(rng.choice(fitting[:-3], CASES))),
         "fits": rng.choice(fitting[:7], CASES).astype(real), "Power": np.int32((second - 16) * (1 + first % 9)),
         "Word": _edge_integers(32)[first], "Float": _edge_floats(np.float32)[first],
     }  # fmt: skip
@@ -277,7 +278,8 @@ class EdgeCases:
         return "\n".join([
             *[f"OpCapability {name}" for name in ["Shader", *capabilities.split()]],
             '%glsl = OpExtInstImport "GLSL.std.450"', "OpMemoryModel Logical GLSL450",
-            'OpEntryPoint GLCompute %main "main" %id %inputs %outputs', f"OpExecutionMode %main LocalSize {local_size} 1 1",
+            'OpEntryPoint GLCompute %main "main" %id %inputs %outputs',
+            f"OpExecutionMode %main LocalSize {local_size} 1 1",
             "OpDecorate %id BuiltIn GlobalInvocationId", "OpDecorate %inputs NonWritable", *decorations,
             *[f"{name} = {text}" for text, name in self._declared.items()], *variables, function, "%entry = OpLabel",
             f"%ids = OpLoad {triple} %id", f"%case = OpCompositeExtract {self._type(word)} %ids 0",

@@ -26,15 +26,14 @@ def _with_job(shader, **changes):
 
 
 def subgroups():
+    operands = {"Add": "nx", "Mul": ["n | 1u", "1 + x / 64"], "Min": "nix", "Max": "nix"}
+    operands |= dict.fromkeys(["And", "Or", "Xor"], "np")
     arithmetic = [
         f"subgroup{scan}{name}({operand})"
-        for name, operand in [
-            ("Add", "n"), ("Add", "x"), ("Mul", "n | 1u"), ("Mul", "1 + x / 64"), ("Min", "n"), ("Min", "i"), ("Min", "x"),
-            ("Max", "n"), ("Max", "i"), ("Max", "x"), ("And", "n"), ("Or", "n"), ("Xor", "n"), ("And", "p"), ("Or", "p"),
-            ("Xor", "p"),
-        ]
+        for name in operands
+        for operand in operands[name]
         for scan in ("", "Inclusive", "Exclusive")
-    ]  # fmt: skip
+    ]
     others = """
     subgroupElect(); subgroupAll(n > 9); subgroupAny(p); subgroupAllEqual(me / 16); subgroupAllEqual(me / 2)
     subgroupBroadcast(n, 3); subgroupBroadcastFirst(i); ballot.x; subgroupInverseBallot(ballot)
@@ -45,8 +44,9 @@ def subgroups():
     subgroupQuadSwapVertical(n); subgroupQuadSwapDiagonal(n); gl_SubgroupSize; gl_NumSubgroups; gl_SubgroupID
     gl_SubgroupEqMask.x; gl_SubgroupLtMask.x; gl_SubgroupLeMask.x; gl_SubgroupGtMask.x & 15; gl_SubgroupGeMask.x & 15
     """
-    before = """uint n = me * 2654435761u >> 20; int i = int(n) - 2000; float x = float(i) * 0.03125; bool p = n % 3 != 0;
-    uvec4 ballot = subgroupBallot(p); uint up = subgroupShuffleUp(n, 1), down = subgroupShuffleDown(n, 2);"""
+    before = """uint n = me * 2654435761u >> 20; int i = int(n) - 2000; float x = float(i) * 0.03125;
+    bool p = n % 3 != 0; uvec4 ballot = subgroupBallot(p);
+    uint up = subgroupShuffleUp(n, 1), down = subgroupShuffleDown(n, 2);"""
     names = "basic vote arithmetic ballot shuffle shuffle_relative quad"
     extensions = " ".join(f"KHR_shader_subgroup_{name}" for name in names.split())
     return _with_job(_each_into_results("float", ";".join([*arithmetic, others]), 32, "", before, extensions))
@@ -84,7 +84,8 @@ texture(line, at.x); texture(flat_, at.xy); texture(solid, at); texture(cube, at
 textureOffset(flat_, at.xy, ivec2(-3, 2)); textureProj(flat_, vec3(at.xy, 2)); textureProjLod(flat_, at + 3, 1)
 textureLod(flat_, at.yx, 2); textureGrad(flat_, at.xy, at.yz, at.zx); textureGather(flat_, at.xy, 2)
 textureGatherOffset(layers, at, ivec2(1, -2)); texelFetch(flat_, pixel & 7, 0)
-vec4(texture(depth, at), textureLod(depth, at, 0), textureProj(depth, vec4(at, 2)), textureProjLod(depth, vec4(at, 2), 0))
+vec4(texture(depth, at), textureLod(depth, at, 0), 0, 0)
+vec4(textureProj(depth, vec4(at, 2)), textureProjLod(depth, vec4(at, 2), 0), 0, 0)
 textureGather(depth, at.xy, at.z); vec4(textureSize(layers, 0), textureQueryLevels(flat_))
 texture(sampler2D(apart[pixel.x >= 0 ? 1 : 0], filtering), at.xy, 1.5); subpassLoad(before)
 vec4(texelFetch(many, pixel & 7, 2).xy, textureSamples(many), textureSize(many).x)
@@ -136,7 +137,7 @@ def storage_images():
         for at, (name, prefix) in enumerate(zip(formats, prefixes, strict=True))
     )
     writes = "".join(
-        f"imageStore(image{at}, ivec2(me, 2), {prefix}vec4(me * 7.3, me * 0.13, 1, me * 0.3 - 0.9 * {int(not prefix)}));"
+        f"imageStore(image{at}, ivec2(me, 2), {prefix}vec4(me * 7.3, me / 9., 1, me * 0.3 - {0 if prefix else 1}));"
         for at, prefix in enumerate(prefixes)
     )
     reads = ";".join(f"imageLoad(image{at}, ivec2(me, 3))" for at in range(len(formats)))
@@ -229,7 +230,8 @@ OpDecorate %second DescriptorSet 0 | OpDecorate %second Binding 1
 %Pair = OpTypeStruct %uint %uint | %Plain = OpTypeStruct %uint %uint | %Block = OpTypeStruct %Words %Pair
 %ToBlock = OpTypePointer StorageBuffer %Block | %ToWord = OpTypePointer StorageBuffer %uint
 %ToPair = OpTypePointer StorageBuffer %Pair | %ToIndex = OpTypePointer Input %uint | %none = OpConstantNull %uvec2
-%index = OpVariable %ToIndex Input | %first = OpVariable %ToBlock StorageBuffer | %second = OpVariable %ToBlock StorageBuffer
+%index = OpVariable %ToIndex Input | %first = OpVariable %ToBlock StorageBuffer
+%second = OpVariable %ToBlock StorageBuffer
 %main = OpFunction %void None %Main | %entry = OpLabel | %whole = OpVariable %ToFloat Function
 %power = OpVariable %ToInt Function | %part = OpExtInst %float %glsl Modf %number %whole
 %rest = OpExtInst %float %glsl Frexp %part %power | %whole_ = OpLoad %float %whole | %power_ = OpLoad %int %power
@@ -243,9 +245,11 @@ OpDecorate %second DescriptorSet 0 | OpDecorate %second Binding 1
 %x = OpAtomicIIncrement %uint %copy %c1 %c0 | %y = OpAtomicIDecrement %uint %p4 %c1 %c0
 %z = OpAtomicISub %uint %p4 %c1 %c0 %x
 %toPair = OpAccessChain %ToPair %second %c1 | %pair = OpLoad %Pair %toPair | %plain = OpCopyLogical %Plain %pair
-%member = OpCompositeExtract %uint %plain 1 | %unset = OpUndef %uvec2 | %half = OpCompositeInsert %uvec2 %member %unset 1
+%member = OpCompositeExtract %uint %plain 1 | %unset = OpUndef %uvec2
+%half = OpCompositeInsert %uvec2 %member %unset 1
 %mixed = OpVectorShuffle %uvec2 %none %half 3 0xFFFFFFFF | %kept = OpCompositeExtract %uint %mixed 0 | OpStore %p5 %kept
-%third = OpAccessChain %ToWord %first %c0 %c3 | %same = OpPtrEqual %bool %a %third | %other = OpPtrNotEqual %bool %a %third
+%third = OpAccessChain %ToWord %first %c0 %c3 | %same = OpPtrEqual %bool %a %third
+%other = OpPtrNotEqual %bool %a %third
 %apart = OpPtrDiff %uint %a %third | %one = OpSelect %uint %same %c64 %apart | %two = OpSelect %uint %other %one %c8
 OpStore %p6 %two | OpSelectionMerge %end None | OpSwitch %me %end 1 %fall 2 %into 5 %into
 %fall = OpLabel | OpStore %a %split | OpBranch %into

@@ -97,6 +97,15 @@ def test_relaxed_precision_may_be_sixteen_bits():
     assert left_out(expected) == [0]
 
 
+def test_a_relaxed_member_or_result_may_be_cut_too():
+    declarations = """layout(binding = 1, std430) buffer Mixed { mediump float low; float high, returned; };
+    mediump float cut(float x) { return x; }"""
+    expected = run(compute("low = high = f[1] * 4097; returned = cut(high);", declarations, size=1))
+    (_, bounds), name = list(expected.leeway.values())[1].bounds["<f4"], list(expected.outputs)[1]
+    assert np.frombuffer(expected.outputs[name], "<f4").tolist() == [4097] * 3
+    assert (bounds >= 1).tolist() == [True, False, True]
+
+
 def test_a_conversion_is_exact_unless_its_operand_is_near_a_step():
     assert left_out(run(compute("v[me] = uint(f[me + 1] / 3);"))) == [2, 5]
 

@@ -23,10 +23,12 @@ OpDecorate %data Binding 0 | %void = OpTypeVoid | %Main = OpTypeFunction %void |
 %uint = OpTypeInt 32 0 | %long = OpTypeInt 64 1 | %Step = OpTypeFunction %uint %uint | %zero = OpConstant %uint 0
 %one = OpConstant %uint 1 | %two = OpConstant %uint 2 | %four = OpConstant %uint 4 | %far = OpConstant %long -4294967296
 %Words = OpTypeArray %uint %four | %Block = OpTypeStruct %Words | %ToBlock = OpTypePointer StorageBuffer %Block
-%ToWord = OpTypePointer StorageBuffer %uint | %ToIndex = OpTypePointer Input %uint | %ToLocal = OpTypePointer Function %uint
+%ToWord = OpTypePointer StorageBuffer %uint | %ToIndex = OpTypePointer Input %uint
+%ToLocal = OpTypePointer Function %uint
 %data = OpVariable %ToBlock StorageBuffer | %index = OpVariable %ToIndex Input | {declarations}
 %main = OpFunction %void None %Main | %entry = OpLabel | %me = OpLoad %uint %index | {body}
-%own = OpAccessChain %ToWord %data %zero %me | OpStore %own %result | OpReturn | {late_blocks} | OpFunctionEnd | {functions}
+%own = OpAccessChain %ToWord %data %zero %me | OpStore %own %result | OpReturn | {late_blocks}
+OpFunctionEnd | {functions}
 """
 
 

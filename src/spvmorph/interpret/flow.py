@@ -231,12 +231,12 @@ class Flow:
             self.reached.add(block.id)
             stretch.cost += len(block.insts)
             for inst in block.insts:
-                if step := decode(machine, inst):
-                    stretch.steps.append(step)
-                elif inst.op == op.FunctionCall:
+                if inst.op == op.FunctionCall:
                     callee, after = machine.module.function_by_id[inst.args[0]], Stretch()
                     stretch.leave = partial(self._call, callee, inst.args[1:], inst.id, after)
                     stretch = after
+                if step := decode(machine, inst):
+                    stretch.steps.append(step)
             if not (following := _sole_successor(block)):
                 stretch.leave = self._terminator(block)
                 return target.stretch

@@ -98,7 +98,10 @@ def unsupported(inst: Inst, detail: str = "") -> UnsupportedError:
 
 
 def _relaxed_ids(module: Module) -> set[int]:
+    """Values and variables with RelaxedPrecision, and the structs that have such a member."""
     relaxed = {inst.args[0] for inst in module.by_opcode[op.Decorate] if inst.args[1] == Decoration.RelaxedPrecision}
+    members = module.by_opcode[op.MemberDecorate]
+    relaxed.update([inst.args[0] for inst in members if inst.args[2] == Decoration.RelaxedPrecision])
     for inst in module.by_opcode[op.GroupDecorate]:
         if inst.args[0] in relaxed:
             relaxed.update(inst.args[1:])

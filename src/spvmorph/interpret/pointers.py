@@ -15,7 +15,7 @@ from spvmorph.interpret.values import Mask, Numbers, Scalar, Value, blend, free_
 from spvmorph.ir.nodes import Inst
 
 # For one variable, over all lanes.
-MAX_SPILLED_SCALARS = 1 << 23
+MAX_VARIABLE_SCALARS = 1 << 23
 
 
 class Doubt(NamedTuple):
@@ -42,8 +42,6 @@ class Variable:
     def spill(self, lanes: Lanes) -> Memory:
         """Lane `i` has its cell `c` at address `c * lanes.total + i`."""
         if self.spilled is None:
-            if len(self.cells) * lanes.total > MAX_SPILLED_SCALARS:
-                raise UnsupportedError(f"a variable needs more than the limit of {MAX_SPILLED_SCALARS} scalars in all")
             self.spilled = Memory(lanes, len(self.cells) * lanes.total)
             everyone = np.ones(lanes.total, np.bool_)
             for cell, scalar in enumerate(self.cells):

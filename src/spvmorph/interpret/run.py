@@ -62,6 +62,9 @@ def _run(machine: Machine, budget: int) -> Expected:
         raise
     except (UnrunnableError, MalformedError) as error:
         raise UnsupportedError(str(error)) from None
+    finally:
+        # Steps and the machine refer to each other, and the arrays should not wait for the collector.
+        machine.values.clear()
 
 
 def _run_batches(machine: Machine, budget: int) -> Expected:

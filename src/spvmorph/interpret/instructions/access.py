@@ -6,12 +6,14 @@ from spvmorph.interpret.instructions.chains import from_address
 from spvmorph.interpret.instructions.lanewise import as_value, assigning
 from spvmorph.interpret.instructions.relaxed import relaxed_value
 from spvmorph.interpret.machine import Decoder, Machine, Step
-from spvmorph.interpret.pointers import Fork, Pointer, Variable
+from spvmorph.interpret.pointers import MAX_VARIABLE_SCALARS, Fork, Pointer, Variable
+from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.values import Value, scalars_of
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import ACCESS_CHAINS
+from spvmorph.ir.types import decorations_of, nested_types, pointee
 
 # No other invocation writes these, so a load from them has no effect but its result.
 _UNSHARED = frozenset({
@@ -21,6 +23,10 @@ _UNSHARED = frozenset({
 
 
 def initial_value(machine: Machine, variable: Inst) -> Value:
+    if machine.pointee(variable.type).size * machine.lanes.total > MAX_VARIABLE_SCALARS:
+        raise UnsupportedError(
+            f"the variable %{variable.id} needs more than the limit of {MAX_VARIABLE_SCALARS} scalars in all"
+        )
     if len(variable.args) > 1:
         return machine.values[variable.args[1]]
     return machine.filled(machine.pointee(variable.type), variable.id)
@@ -72,7 +78,7 @@ def _load_pointers(machine: Machine, inst: Inst) -> Step:
 
 def _store(machine: Machine, inst: Inst) -> Step:
     values, lanes, (target, source) = machine.values, machine.lanes, inst.args[:2]
-    if machine.relaxed and _root_of(machine, target) in machine.relaxed:
+    if machine.relaxed and _is_relaxed(machine, target):
         return lambda: values[target].store(lanes, inst, relaxed_value(values[source]))
 
     def step() -> None:
@@ -81,15 +87,25 @@ def _store(machine: Machine, inst: Inst) -> Step:
     return step
 
 
-def _root_of(machine: Machine, pointer: int) -> int:
-    while (inst := machine.module.defs[pointer]).op in ACCESS_CHAINS or inst.op == op.CopyObject:
+def _is_relaxed(machine: Machine, pointer: int) -> bool:
+    """Whether it leads into a variable or member with RelaxedPrecision, or to a struct that has one."""
+    module = machine.module
+    if not machine.relaxed.isdisjoint(nested_types(module, pointee(module, module.defs[pointer].type))):
+        return True
+    while (inst := module.defs[pointer]).op in ACCESS_CHAINS or inst.op == op.CopyObject:
         pointer = inst.args[0]
-    return pointer
+        layout = machine.pointee(module.defs[pointer].type)
+        for index in inst.args[1 + (inst.op == op.PtrAccessChain) :]:
+            member = 0 if layout.offsets is None else machine.constant(index, inst)
+            if Decoration.RelaxedPrecision in decorations_of(module, layout.inst.id, member):
+                return True
+            layout = layout.parts[member]
+    return pointer in machine.relaxed
 
 
 def _copy_memory(machine: Machine, inst: Inst) -> Step:
     values, lanes, (target, source) = machine.values, machine.lanes, inst.args[:2]
-    if machine.relaxed and not machine.relaxed.isdisjoint([_root_of(machine, target), _root_of(machine, source)]):
+    if machine.relaxed and (_is_relaxed(machine, target) or _is_relaxed(machine, source)):
         return lambda: values[target].store(lanes, inst, relaxed_value(values[source].load(lanes, inst)))
     return lambda: values[target].store(lanes, inst, values[source].load(lanes, inst))
 

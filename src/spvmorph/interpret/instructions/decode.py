@@ -29,7 +29,7 @@ DECODERS: dict[int, Decoder] = {
 STEPLESS = TERMINATORS | MERGES | {op.Nop, op.Phi, op.FunctionCall}
 # These do nothing but give a result. Variants are full of results that nothing uses.
 _PURE = frozenset({*arithmetic.DECODERS, *composites.DECODERS})
-_NO_PRECISION = TERMINATORS | MERGES | {op.Variable, op.FunctionCall, op.Bitcast}
+_NO_PRECISION = TERMINATORS | MERGES | {op.Variable, op.Bitcast}
 _NOT_ARITHMETIC_IN_HALVES = frozenset({
     glsl.Modf, glsl.Frexp, glsl.PackHalf2x16, glsl.UnpackHalf2x16, glsl.UnpackDouble2x32, glsl.InterpolateAtCentroid,
     glsl.InterpolateAtSample,
@@ -50,7 +50,7 @@ def decode(machine: Machine, inst: Inst) -> Step | None:
         step = DECODERS[opcode](machine, inst)
     else:
         raise unsupported(inst)
-    if inst.id in machine.relaxed and opcode not in _NO_PRECISION and (step or opcode == op.Phi):
+    if inst.id in machine.relaxed and opcode not in _NO_PRECISION and (step or opcode in (op.Phi, op.FunctionCall)):
         computes = opcode in arithmetic.DECODERS or (
             opcode == op.ExtInst and inst.args[1] not in _NOT_ARITHMETIC_IN_HALVES
         )
