@@ -64,7 +64,7 @@ def distinct_bugs(buckets):
 
 
 def one_run(folder, generator, seed, cpu_seconds):
-    plan = Plan(folder, seconds=None, cpu_seconds=0, seed=seed, jobs=1, generator=generator, timeout=6)
+    plan = Plan(folder, seconds=None, cpu_seconds=0, seed=seed, jobs=1, generator=generator)
     spent = hunt(replace(plan, grace=0)).totals.cpu_seconds if folder.exists() else 0
     summary = hunt(replace(plan, cpu_seconds=max(0, cpu_seconds - spent)))
     bugs = distinct_bugs(summary.buckets)
