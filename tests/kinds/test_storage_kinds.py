@@ -332,7 +332,7 @@ OpDecorate %6 Block | OpMemberDecorate %6 0 Offset 0 | OpDecorate %10 Block | Op
     [(False, "OpConvertPtrToU %210", "OpConvertUToPtr"), (True, "OpBitcast %210", "OpBitcast")],
 )
 def test_a_pointer_goes_through_its_address(as_words, there, back):
-    state = after(assembled(_BY_ADDRESS, "vulkan1.2"), AddressRoundTrip([200, 201], [210], STORE_POINTER, as_words))
+    state = kept(assembled(_BY_ADDRESS, "vulkan1.2"), AddressRoundTrip([200, 201], [210], STORE_POINTER, as_words))
     assert_holds(state, f"%200 = {there} %25 | %201 = {back} %8 %200 | OpStore %201 %5 Aligned 4")
 
 
