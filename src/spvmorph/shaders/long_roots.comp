@@ -1,4 +1,4 @@
-// Mixes 64-bit numbers, and takes their square roots and signed digits.
+// Mixes 64-bit numbers, and takes their square roots and signed digits (SPIR-V 1.0, with a BufferBlock).
 #version 450
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 layout(local_size_x = 4) in;

@@ -8,6 +8,7 @@ from spvmorph.ir.grammar.enums import Capability, StorageClass
 from spvmorph.ir.grammar.tables import CAPABILITIES
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.declare.use_storage_buffer_class import UseStorageBufferClass, buffer_block_marks
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
@@ -103,6 +104,9 @@ def require_version(gen: Builder, version: int) -> None:
     refused = gen.state.remembered(_refusals, 0)
     if version > gen.freedom.version or version in refused:
         raise NoSiteError
+    if version > rules.SPIRV_1_3 and buffer_block_marks(gen.state):
+        require_version(gen, rules.SPIRV_1_3)
+        gen.need(UseStorageBufferClass([], []))
     if not gen.take(RaiseVersion(version)):
         refused.add(version)
         raise NoSiteError
