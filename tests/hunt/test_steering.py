@@ -7,7 +7,7 @@ from random import Random
 from spvmorph.hunt.causes import Cause
 from spvmorph.hunt.finding import Finding
 from spvmorph.hunt.steering import SIZES, Steering
-from spvmorph.hunt.tasks import Searched
+from spvmorph.hunt.tasks import ANY, Searched
 from spvmorph.hunt.totals import Totals
 from spvmorph.transforms.step import all_passes
 
@@ -65,9 +65,9 @@ def test_a_slow_target_gets_fewer_variants_and_as_much_time():
 def test_a_target_is_offered_little_of_what_it_refuses():
     steering = Steering()
     for kind, status in [("add_dead_block", "unsupported"), ("split_block", "ok")]:
-        kinds = {"picky": Counter({kind: 30})}
+        kinds = {"picky": Counter({ANY: 30, kind: 30})}
         refused = kinds if status == "unsupported" else {}
-        steering.record("a", 60, Searched(runs=Counter({("picky", status): 30}), offered=kinds, refused=refused), 1)
+        steering.record("a", 60, Searched(runs=Counter({("picky", status): 30}), offered=kinds, wasted=refused), 1)
     picky, other = steering.shares("picky"), steering.shares("other")
     assert 0 < picky["add_dead_block"] < other["add_dead_block"] / 10 and picky["split_block"] == other["split_block"]
 

@@ -15,7 +15,7 @@ from spvmorph.generate.variant import Recipe
 from spvmorph.hunt.crew import Crew
 from spvmorph.hunt.known import read_known
 from spvmorph.hunt.ledger import Ledger
-from spvmorph.hunt.meter import OTHER, SHRINKING
+from spvmorph.hunt.meter import OTHER
 from spvmorph.hunt.plan import PATIENCE, Plan
 from spvmorph.hunt.pool import LocalPool, Lost, Pool
 from spvmorph.hunt.publish import clear_drafts, publish
@@ -228,10 +228,7 @@ class _Campaign:
             return
         assert isinstance(answer, Receipt)
         self._quota += len(batch.seeds) - result.seeds
-        # A batch places its own failures, and that counts as shrinking too.
-        placing = answer.seconds * answer.cpu_seconds.get(SHRINKING, 0) / (sum(answer.cpu_seconds.values()) or 1)
-        share = self._plan.shrink_share
-        self._shrink_credit += max(answer.seconds * share - placing, answer.seconds * share / 2) / (1 - share)
+        self._shrink_credit += answer.seconds * self._plan.shrink_share / (1 - self._plan.shrink_share)
         member.subject, member.unfit = member.subject or result.subject, result.unfit
         member.checked |= {each[:2]: result.checked[each.name] for each in batch.targets if each.name in result.checked}
         self._totals.variants += result.variants

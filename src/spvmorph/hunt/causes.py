@@ -119,6 +119,8 @@ def same_cause(one: Cause, other: Cause) -> bool:
         # And one bug in a pass can break many rules, or end in many places.
         if one.symptom == other.symptom or (one.culprit and other.culprit and alike >= 0.7):
             return True
+        if one.triggers & other.triggers and (one.outcome == INVALID or (one.culprit and other.culprit)):
+            return True
         # A compiler's complaint quotes types and names, which change with the shader.
         is_one_rule = _QUOTED.sub("", one.symptom) == _QUOTED.sub("", other.symptom)
         return one.outcome == INVALID and is_one_rule and (alike >= 0.5 or bool(set(one.marks) & set(other.marks)))

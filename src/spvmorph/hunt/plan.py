@@ -35,7 +35,7 @@ class Plan:
     # The most time that shrinking gets after the search has ended.
     grace: float = 20.0
     # The most of the workers' time that shrinking gets during the search.
-    shrink_share: float = 0.4
+    shrink_share: float = 0.5
     # The most seconds for one run on a target. A quick target gets less at first.
     timeout: float = 2.0
     # The folder's own if None, which a new folder draws at random.

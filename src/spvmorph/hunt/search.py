@@ -18,7 +18,7 @@ from spvmorph.hunt.finding import Finding
 from spvmorph.hunt.meter import GENERATING, SHRINKING, Meter
 from spvmorph.hunt.oracle import Oracle, OwnFaultError, TargetError
 from spvmorph.hunt.subject import Source, Subject, prepare
-from spvmorph.hunt.tasks import Batch, Searched, TargetFacts
+from spvmorph.hunt.tasks import ANY, Batch, Searched, TargetFacts
 from spvmorph.targets.needs import CAPABILITY_NAMES, needs_of
 from spvmorph.targets.target import Features
 from spvmorph.transforms.builder import Freedom
@@ -134,13 +134,14 @@ class _Trial:
             failure = oracle.on_variant(variant.binary, passes)
             status = failure.outcome if failure else oracle.last.status
             result.runs[name, status] += 1
-            result.offered.setdefault(name, Counter()).update(kinds)
-            if status == "unsupported":
-                result.refused.setdefault(name, Counter()).update(kinds)
-            elif status == "ok":
+            repeats = result.repeats.total()
+            if status == "ok":
                 self._bench.note_duration(self._facts.spec, time.monotonic() - started)
             elif failure:
                 self._report(oracle, Case(variant.binary, variant.steps, passes, failure), seed)
+            result.offered.setdefault(name, Counter()).update([ANY, *kinds])
+            if status == "unsupported" or result.repeats.total() > repeats:
+                result.wasted.setdefault(name, Counter()).update([ANY, *kinds])
         except TargetError as error:
             result.runs[name, "error"] += 1
             result.errors[name] = str(error)
@@ -161,12 +162,12 @@ class _Trial:
         first, oracle = case.failure, oracle.but(finds_frames=False)
         cause, reference = Cause(self._facts.name, first.outcome, first.symptom), oracle.subject.source.binary
         with self._meter.doing(SHRINKING):
+            if self._count_if_known(case, cause, is_pass_known=False):
+                return None
             # The reference has passed the default passes, but not these.
             has_passes = case.steps and case.passes is not None
             if has_passes and (failure := blame.fails_alike(oracle, reference, case.passes, first)):
                 case = Case(reference, (), case.passes, failure)
-            if cause.outcome == CRASH and self._count_if_known(case, cause):
-                return None
             compiler = oracle.but(runs=False, finds_frames=False)
             if cause.outcome in (CRASH, INVALID) and blame.fails_alike(compiler, case.binary, case.passes, first):
                 oracle = compiler
@@ -182,10 +183,11 @@ class _Trial:
                 case = explained
             return self._confirm(oracle, case._replace(failure=first) if first.run.frames else case, cause, seed)
 
-    def _count_if_known(self, case: Case, cause: Cause) -> bool:
+    def _count_if_known(self, case: Case, cause: Cause, is_pass_known: bool = True) -> bool:
         if case.steps and cause.symptom:
             for known in self._batch.known:
-                if same_cause(cause, known.cause) and len(case.steps) >= known.wants_under:
+                is_sure = is_pass_known or cause.outcome == CRASH or not known.cause.culprit
+                if is_sure and same_cause(cause, known.cause) and len(case.steps) >= known.wants_under:
                     self._result.repeats[known.entry] += 1
                     return True
         return False

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from random import Random
 
 from spvmorph.hunt.finding import Finding
-from spvmorph.hunt.tasks import Searched
+from spvmorph.hunt.tasks import ANY, Searched
 from spvmorph.transforms.step import all_passes
 
 # The most steps of a variant.
@@ -42,7 +42,7 @@ class Steering:
         self._arms: defaultdict[str, Arm] = defaultdict(Arm)
         # By target, and then by kind or size. A new build may take more, so these are not stored.
         self._offered: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._refused: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._wasted: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for name, (variants, seconds, found, repeats) in (stored or {}).items():
             self._arms[name] = Arm(int(variants), seconds, int(found), int(repeats))
 
@@ -55,14 +55,12 @@ class Steering:
             self._arms[name].repeats += batch.repeats.total()
         for kind, variants in batch.kinds.items():
             self._spend(f"pass {kind}", variants, batch.kind_seconds.get(kind, 0))
-        for (target, status), runs in batch.runs.items():
+        for (target, _), runs in batch.runs.items():
             self._spend(f"target {target}", runs, 0)
-            for trait in (_ALL, _size_arm(steps or 0)):
-                self._offered[target][trait] += runs
-                self._refused[target][trait] += runs * (status == "unsupported")
-        for target, kinds in batch.offered.items():
-            self._offered[target].update(kinds)
-            self._refused[target].update(batch.refused.get(target, ()))
+        for counts, more in ((self._offered, batch.offered), (self._wasted, batch.wasted)):
+            for target, kinds in more.items():
+                counts[target].update(kinds)
+                counts[target][_size_arm(steps or 0)] += kinds[ANY]
         for target, spent in batch.target_seconds.items():
             self._spend(f"target {target}", 0, spent)
 
@@ -130,12 +128,12 @@ class Steering:
         return min(_MOST_WEIGHT, max(_LEAST_WEIGHT, promise / (1 + staleness)))
 
     def _welcome(self, target: str, trait: str) -> float:
-        """Near 0 if the target refuses the variants that have this kind or size, and takes others. At most 1."""
-        offered, refused = self._offered[target], self._refused[target]
-        if not refused[trait]:
+        """Near 0 if the variants that have this kind or size are wasted on the target, and others are not. At most 1."""
+        offered, wasted = self._offered[target], self._wasted[target]
+        if not wasted[trait]:
             return 1
-        usual = (offered[_ALL] - refused[_ALL] + 1) / (offered[_ALL] + 1)
-        taken = (offered[trait] - refused[trait] + 2 * usual) / (offered[trait] + 2)
+        usual = (offered[ANY] - wasted[ANY] + 1) / (offered[ANY] + 1)
+        taken = (offered[trait] - wasted[trait] + 2 * usual) / (offered[trait] + 2)
         return max(_LEAST_WELCOME, min(1.0, taken / usual) ** 3)
 
 

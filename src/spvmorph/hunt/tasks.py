@@ -13,6 +13,8 @@ from spvmorph.hunt.finding import Files, Finding
 from spvmorph.hunt.plan import Generator
 from spvmorph.hunt.subject import Source
 
+ANY = "any"
+
 
 class TargetSpec(NamedTuple):
     spec: str
@@ -77,9 +79,10 @@ class Searched:
     # How many variants held each kind, and the seconds that those took.
     kinds: Counter[str] = field(default_factory=Counter)
     kind_seconds: dict[str, float] = field(default_factory=dict)
-    # Of those, by target: how many it was offered, and how many it refused.
+    # Of those, by target: how many it was offered, and how many it refused or failed on in a known way.
+    # `ANY` counts them whatever their kinds.
     offered: dict[str, Counter[str]] = field(default_factory=dict)
-    refused: dict[str, Counter[str]] = field(default_factory=dict)
+    wasted: dict[str, Counter[str]] = field(default_factory=dict)
     # By entry.
     repeats: Counter[int] = field(default_factory=Counter)
     findings: list[tuple[Finding, Files]] = field(default_factory=list)
