@@ -33,3 +33,4 @@ void main() {
   }
   color = vec4(float(flight.peak), float(flight.steps), float(last[0] ^ last[1]), p.one);
 }
+// The binary is that of glslang -gVS, less its folder names, and with version 100 of the set, which older tools read.
