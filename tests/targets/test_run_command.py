@@ -1,13 +1,14 @@
 """`spvmorph run` and `spvmorph targets`."""
 
 import hashlib
+import json
 
 import pytest
 
 from spvmorph.cli.main import main
 from spvmorph.targets import catalogue
 from spvmorph.toolchain.shader import BUNDLED
-from tests.targets.opened import HASHES
+from tests.targets.opened import HASHES, script
 
 HEAP_SORT = str(BUNDLED / "heap_sort.comp.spv")
 
@@ -24,6 +25,28 @@ def test_the_dump_is_the_raw_result(name, tmp_path, capsys):
     assert main(["run", HEAP_SORT, "--target", name, "--dump", str(tmp_path / "out")]) == 0
     assert hashlib.sha256((tmp_path / "out").read_bytes()).hexdigest() == HASHES["heap_sort.comp"]
     assert HASHES["heap_sort.comp"] in capsys.readouterr().out
+
+
+def test_a_check_names_the_first_wrong_word(tmp_path, capsys):
+    path = shader(tmp_path, "v[0] = 0; v[1] = 7;")
+    assert main(["run", path, "--target", "lavapipe", "--check"]) == 0
+    zeros = script(tmp_path / "zeros.sh", 'head -c 32 /dev/zero >"$1"')
+    spec = "inline:" + json.dumps({"kind": "runner", "command": [str(zeros), "{output}", "{input}", "{job}"]})
+    assert main(["run", path, "--target", spec]) == 0
+    assert main(["run", path, "--target", spec, "--check"]) == 1
+    assert "word 1: expected 7, got 0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("body", "spec", "cause"),
+    [
+        ("v[0] = 1 / (v[1] - v[1]);", "lavapipe", "no result to check against"),
+        ("v[0] = 1;", 'inline:{"target": "lavapipe", "compile_only": true}', "no results to check"),
+    ],
+)
+def test_a_check_that_cannot_be_made_fails(body, spec, cause, tmp_path, capsys):
+    assert main(["run", shader(tmp_path, body), "--target", spec, "--check"]) == 1
+    assert cause in capsys.readouterr().err
 
 
 def test_undefined_behaviour_exits_3_with_no_dump(tmp_path, capsys):

@@ -14,6 +14,7 @@ from spvmorph.generate.job_facts import settled_job
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.job_file import job_text
 from spvmorph.inputs.layout import UnrunnableError
+from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import Expected, NoResultError
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Outcome
@@ -28,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--target", default="reference", metavar="NAME", help="see `spvmorph targets`; by default, reference"
     )
     add_job(parser)
+    parser.add_argument("--check", action="store_true", help="fail if a result is not what the interpreter allows")
     parser.add_argument("--dump", type=Path, metavar="FILE", help="write the results, raw: buffers, then attachments")
     parser.add_argument("--save-job", type=Path, metavar="FILE", help="write all the inputs as a job file")
     parser.add_argument(
@@ -47,19 +49,24 @@ def run(options: Namespace) -> int:
     binary = reference.shader.binary
     with open_target(options.target, dict(options.env)) as target:
         job, expected = settled_job(reference, options.job, options.entry_point)
+        if options.check and isinstance(expected, NoResultError):
+            raise InputError(options.shader, f"the interpreter has no result to check against: {expected}")
         files = {options.save_job: job_text(job).encode()} if options.save_job else {}
         if options.amber:
             files[options.amber] = _amber_test(reference, job, expected).encode()
         outcome = target.run(binary, job, options.timeout, options.passes)
-    if outcome.status == "ok" and outcome.outputs is None and options.dump:
+    if outcome.status == "ok" and outcome.outputs is None and (options.dump or options.check):
         cause = (outcome.downstream or outcome).message or f"{target.name} only compiles"
-        raise InputError(options.shader, f"there are no results to dump: {cause}")
+        raise InputError(options.shader, f"there are no results to {'dump' if options.dump else 'check'}: {cause}")
     if outcome.outputs is not None and options.dump:
         files[options.dump] = outcome.outputs.raw()
     write_whole(files)
     if outcome.status != "ok":
         print(f"spvmorph: {options.shader}: {_failure(outcome, target.name)}", file=sys.stderr)
         return _UNDEFINED_STATUS if outcome.status == "undefined" else 1
+    if options.check and isinstance(expected, Expected) and (wrong := compare(expected, outcome.outputs or {}, 1)):
+        print(f"spvmorph: {options.shader}: wrong result on {target.name}: {wrong[0]}", file=sys.stderr)
+        return 1
     _print_results(outcome)
     return 0
 
