@@ -50,6 +50,7 @@ def test_an_ssa_form_gives_what_its_source_does(name):
         ("specialised_stencil.comp", "OpSpecConstantOp"),
         ("league_table.comp", "OpCopyLogical"),
         ("subgroup_census.comp", "OpGroupNonUniformIAdd"),
+        ("addressed_merge.comp", "PhysicalStorageBuffer"),
         ("traced_hailstones.frag", "DebugDeclare"),
         ("traced_hailstones_ssa.frag", "DebugValue"),
     ],
