@@ -77,8 +77,8 @@ def planted_case(bug, folder, first_seed, steps=None):
     for seed in range(first_seed, first_seed + 500):
         path = paths[seed * 7 % len(paths)]
         if not planted.shows(bug, path.read_bytes()):
-            variant = generate(open_reference(path), seed, Recipe(FREEDOM, steps=steps))
-            if planted.shows(bug, variant.binary) and len(variant.steps) >= (steps or 0) * 0.95:
+            variant = generate(open_reference(path), seed, Recipe(FREEDOM, steps=steps, all_passes=bool(steps)))
+            if planted.shows(bug, variant.binary) and len(variant.steps) >= (steps or 0) * 0.9:
                 log = folder / f"{bug}-{seed}-{steps}.transformations"
                 log.write_bytes(log_schema().to_binary(variant.steps))
                 return Case(bug, path, log, [sys.executable, "-IS", planted.__file__, bug])
