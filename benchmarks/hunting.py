@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import pickle
 import random
 import shutil
 import subprocess
@@ -9,12 +10,17 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
+from spvmorph.hunt import campaign
 from spvmorph.hunt.campaign import Listener, hunt
 from spvmorph.hunt.plan import Plan
+from spvmorph.hunt.pool import LocalPool
 from spvmorph.hunt.recheck import FAILS, recheck, stored_buckets
 from spvmorph.hunt.store import Store
+from spvmorph.hunt.tasks import Searched, Surveyed
 from tests.hunt.buggy_opt import TEN_BUGS
 from tests.hunt.planted import SPVMORPH, compiler, descendants, findings, running, wrapper
 
@@ -87,8 +93,55 @@ def cores(options, _):
     return rates[1] >= 1.8 * rates[0]
 
 
+def coordinator(options, folder):
+    """One coordinator feeds 200 workers. They answer at once, with what real workers answered; Dask is left out."""
+    receipts = []
+
+    class Recording(LocalPool):
+        def collect(self, timeout):
+            answers = super().collect(timeout)
+            receipts.extend(pickle.loads(answer) for _, answer in answers if isinstance(answer, bytes))
+            return answers
+
+    plan = Plan(folder / "out", targets=options.target, seconds=options.seconds or 30, grace=0, **_common(options))
+    with patch.object(campaign, "LocalPool", Recording):
+        hunt(replace(plan, shrink_share=0))
+    survey = next(each for each in receipts if isinstance(each.result, Surveyed))
+    batches = [each for each in receipts if isinstance(each.result, Searched) and each.result.variants]
+    canned = [pickle.dumps(each._replace(result=replace(each.result, findings=[], own_faults=[]))) for each in batches]
+
+    class Crowd:
+        def __init__(self, _):
+            self.names, self.answers, self.served = [str(number) for number in range(200)], [], 0
+
+        def workers(self):
+            return self.names
+
+        def submit(self, worker, task):
+            self.served += 1
+            self.answers.append(
+                (worker, pickle.dumps(survey) if self.served <= 200 else canned[self.served % len(canned)])
+            )
+
+        def collect(self, timeout):
+            # One at a time is the dearest way for answers to come.
+            return [self.answers.pop(0)] if self.answers else []
+
+        def close(self):
+            pass
+
+    started = time.process_time()
+    with patch.object(campaign, "LocalPool", Crowd):
+        summary = hunt(replace(plan, seconds=10, shrink_share=0))
+    ours = (time.process_time() - started) / summary.variants
+    theirs = sum(sum(each.cpu_seconds.values()) for each in batches) / sum(each.result.variants for each in batches)
+    print(f"a variant costs the coordinator {1e3 * ours:.2f} ms and a worker {1e3 * theirs:.0f} ms of CPU")
+    print(f"one core feeds {theirs / ours:.0f} workers")
+    return theirs / ours >= 200
+
+
 def long(options, folder):
-    """A hunt on all local targets: flat memory, little overhead, a light coordinator, and scripts that reproduce."""
+    """A hunt on all local targets: flat memory, little overhead, and scripts that reproduce."""
     out, samples = folder / "out", []
 
     class Sampler(Listener):
@@ -97,21 +150,18 @@ def long(options, folder):
                 workers = sum(map(_resident_mib, descendants(os.getpid())))
                 samples.append((_resident_mib(os.getpid()), workers))
 
-    started = time.process_time()
     summary = hunt(Plan(out, targets=options.target, seconds=options.seconds or 1800, **_common(options)), Sampler())
-    coordinator, cpu = time.process_time() - started, summary.totals.cpu
+    cpu = summary.totals.cpu
     total = sum(cpu.values())
     print(f"{summary.variants} variants and {len(summary.buckets)} buckets in {total:.0f} CPU-seconds")
     print("CPU:", ", ".join(f"{activity} {spent / total:.1%}" for activity, spent in sorted(cpu.items())))
-    feeds = (total - coordinator) / coordinator
-    print(f"coordinator: {1e3 * coordinator / summary.variants:.2f} ms a variant; one core feeds {feeds:.0f} workers")
     quarter, is_flat = len(samples) // 4, True
     for column, name in enumerate(["coordinator", "workers and targets"]):
         means = [sum(row[column] for row in samples[at * quarter :][:quarter]) / quarter for at in range(4)]
         print(f"memory of {name}, by quarter: {', '.join(f'{mean:.0f}' for mean in means)} MiB")
         is_flat &= means[3] <= 1.15 * means[1]
     print(f"disk: {sum(path.stat().st_size for path in out.rglob('*')) / 2**20:.1f} MiB")
-    return _scripts_reproduce(out) and is_flat and cpu["other"] <= 0.15 * total and feeds >= 200
+    return _scripts_reproduce(out) and is_flat and cpu["other"] <= 0.15 * total
 
 
 def _common(options):
@@ -135,11 +185,11 @@ def _resident_mib(pid):
         return 0
 
 
-CHECKS = {check.__name__: check for check in (bugs, kills, cores, long)}
+CHECKS = {check.__name__: check for check in (bugs, kills, cores, coordinator, long)}
 
 
 def main():
-    listing = "\n".join(f"{name:6} {check.__doc__}" for name, check in CHECKS.items())
+    listing = "\n".join(f"{name:12} {check.__doc__}" for name, check in CHECKS.items())
     parser = argparse.ArgumentParser(description=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--seconds", type=float, help="of each hunt; for `kills`, the longest life")

@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
     add("--timeout", type=seconds, default=Plan.timeout, metavar="2s", help="for one run; a hang lasts ten times this")
     add("--known", type=Path, metavar="FILE", help="signatures to hide, one a line")
-    add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a finding that is not known")
+    add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a bucket that is not known")
     add_variables(parser)
     add_job(parser)
     add_environment(parser)
@@ -66,7 +66,7 @@ def run(options: Namespace) -> int:
             for each, handler in handlers.items():
                 signal.signal(each, handler)
     display.conclude(summary)
-    if options.fail_on_findings and (summary.buckets or summary.waiting):
+    if options.fail_on_findings and summary.buckets:
         return _FOUND
     return _INTERRUPTED if display.should_stop() else 0
 

@@ -86,6 +86,7 @@ class Display(Listener):
         remarks = [
             (len(summary.hidden), "bucket", "hidden as known"),
             (unfinished + summary.waiting, "finding", "not yet fully shrunk: the same command goes on"),
+            (summary.unsure, "time-out", "not yet tried for longer: the same command goes on"),
             (len(unfit), "reference", "set aside: the report says why"),
             (len(summary.own_faults), "fault", f"of spvmorph's own, and no compiler's: see {out / OWN_FAULTS}"),
         ]

@@ -43,6 +43,8 @@ class Summary(NamedTuple):
     hidden: list[Entry]
     # Confirmed failures that wait to be shrunk, and so to be told apart.
     waiting: int
+    # Time-outs that wait for their second try.
+    unsure: int
     own_faults: list[Entry]
     targets: list[str]
     workers: int
@@ -331,7 +333,8 @@ class _Campaign:
     def _summary(self) -> Summary:
         ledger, seconds = self._ledger, time.monotonic() - self._started
         return Summary(
-            self._totals, ledger.buckets(), ledger.buckets(hidden=True), len(ledger.waiting()), ledger.own_faults(),
+            self._totals, ledger.buckets(), ledger.buckets(hidden=True), len(ledger.waiting()),
+            len(ledger.having(WAITING)) - len(ledger.waiting()), ledger.own_faults(),
             list(dict.fromkeys(each.name for each in self._crew.targets())), self._crew.size(), seconds,
             self._totals.variants - self._variants_before, self._is_searching(),
         )  # fmt: skip

@@ -39,12 +39,11 @@ def bucket_pages(entry: Entry, files: Files) -> Files:
     return {name: text.encode(errors="replace") for name, text in pages.items()}
 
 
-def report_page(findings: dict[str, Any], store: Store) -> bytes:
-    """`findings` is what `findings.json` holds."""
-    entries = {entry.number: entry for entry in store.entries() if entry.state != OURS}
+def report_page(findings: dict[str, Any], entries: Sequence[Entry], store: Store) -> bytes:
+    """`findings` is what `findings.json` holds, and `entries` are its buckets."""
     buckets = [
-        (bucket, _particulars(entries[bucket["number"]], store.files(entries[bucket["number"]])))
-        for bucket in findings["buckets"]
+        (bucket, _particulars(entry, store.files(entry)))
+        for bucket, entry in zip(findings["buckets"], entries, strict=True)
     ]
     charts = {
         title: _chart(findings["timeline"], at) for at, title in enumerate(["variants", "failures", "buckets"], 1)

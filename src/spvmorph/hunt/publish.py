@@ -34,7 +34,7 @@ def publish(store: Store, ledger: Ledger, totals: Totals) -> None:
         if not (entry.published and (store.folder / folder_of(entry) / RECORD).exists()):
             _write_folder(store, entry)
     findings = _findings(ledger, totals)
-    page = report_page(findings, store)
+    page = report_page(findings, ledger.buckets(), store)
     write_whole({store.folder / FINDINGS: json.dumps(findings, indent=1).encode() + b"\n", store.folder / REPORT: page})
     for entry in ledger.having(MERGED):
         if not entry.published:

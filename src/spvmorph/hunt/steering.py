@@ -128,7 +128,7 @@ class Steering:
         return min(_MOST_WEIGHT, max(_LEAST_WEIGHT, promise / (1 + staleness)))
 
     def _welcome(self, target: str, trait: str) -> float:
-        """Near 0 if the variants that have this kind or size are wasted on the target, and others are not. At most 1."""
+        """From 1 down to near 0, as the target wastes more of the variants with this kind or size than of others."""
         offered, wasted = self._offered[target], self._wasted[target]
         if not wasted[trait]:
             return 1
