@@ -16,8 +16,13 @@ from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
 from tests.support import DATA, DONORS, bundled
 
 FREEDOM = Freedom(DONORS, capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
-# Every bundled shader declares bool already.
-BARE = Reference(shader_from_binary(DATA, compile_glsl("#version 450\nvoid main() {}", "comp")))
+# No bundled shader lacks the bool type, or has buffer addresses.
+SOURCE = """#version 450
+#extension GL_EXT_buffer_reference : require
+layout(buffer_reference, std430) buffer Cell { uint value; };
+layout(binding = 0) buffer Root { Cell cell; uint copy; };
+void main() { copy = cell.value; }"""
+BARE = Reference(shader_from_binary(DATA, compile_glsl(SOURCE, "comp", "vulkan1.2")))
 
 
 def first_variant_with(kind):
