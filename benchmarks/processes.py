@@ -7,6 +7,13 @@ import sys
 from typing import NamedTuple
 
 SPVMORPH, SPIRV_FUZZ = (shutil.which(name, path=os.path.dirname(sys.executable)) for name in ("spvmorph", "spirv-fuzz"))
+# A child starts with its parent's peak memory, so a small process stands between.
+_GO_BETWEEN = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -20,11 +27,9 @@ def cost_of(*command, cpu_limit=600):
     limits = ["prlimit", "--as=4000000000", "--core=0", f"--cpu={cpu_limit}"]
     # Installed programs start from cached bytecode.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen([*limits, *map(str, command)], stdout=quiet, stderr=quiet, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(process.returncode, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    go_between = [sys.executable, "-IS", "-c", _GO_BETWEEN, *limits, *map(str, command)]
+    status, seconds, kilobytes = subprocess.run(go_between, capture_output=True, env=environment).stdout.split()
+    return Cost(int(status), float(seconds), int(kilobytes) / 1024)
 
 
 def cost_of_success(*command, repeats=1):
