@@ -57,7 +57,7 @@ def main():
         measure("shared shaders", cases, driver)
         measure("variants", variants, driver)
     paths = [*SHARED, DATA / "large/medley.frag.spv"]
-    peak = max(cost_of_success(SPVMORPH, "run", path, "--target", "reference").megabytes for path in paths[::4])
+    peak = max(cost_of_success(SPVMORPH, "run", path, "--target", "reference").megabytes for path in paths)
     print(f"peak memory of `spvmorph run --target reference`: {peak:.0f} MB")
 
 
