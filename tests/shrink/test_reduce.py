@@ -113,12 +113,13 @@ def test_decorations_that_a_device_needs_are_never_cut():
 def test_every_cut_can_be_made_anywhere_in_a_variant(seed):
     reference = bundled(bundled_shaders()[seed * 7].name)
     start = Draft(parse(generate(reference, seed, Recipe(Freedom(DONORS), steps=150)).binary))
-    rng, valid = Random(seed), 0
+    rng, valid = Random(seed), set()
     for how in ALL_CUTS:
         edits = start.edits(how)
-        draft = start.edited(rng.sample(edits, min(3, len(edits))))
-        valid += reference.shader.validator.complaint(draft.binary) is None
-    assert valid >= len(ALL_CUTS) - 5
+        if reference.shader.validator.complaint(start.edited(rng.sample(edits, min(3, len(edits)))).binary) is None:
+            valid.add(how)
+    # The other cuts leave it to the validator to say where they fit.
+    assert valid >= {declarations.DROP_CLUTTER, functions.ERASE_CALLS, values.ERASE_EFFECT, functions.TRIM_SIGNATURE}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from spvmorph.ir.module import Module
+from spvmorph.shrink.notes import Notes
 from spvmorph.transforms.record import REF, Record
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
@@ -34,7 +35,7 @@ def _embedded_ids(record: Record) -> Iterator[int]:
 
 
 class Ids(NamedTuple):
-    step: Step
+    kind: type[Step]
     used: list[int]
     made: list[int]
 
@@ -43,15 +44,15 @@ class Mentions:
     """The ids of each step, worked out once."""
 
     def __init__(self) -> None:
-        self._known: dict[int, Ids] = {}
+        self._known: Notes[Ids] = Notes()
 
     def of(self, step: Step) -> Ids:
-        if id(step) not in self._known:
-            used, made = dict.fromkeys(step.ids(REF)), step.fresh_ids()
-            if step.kind in _EMBEDDING:
-                used = dict.fromkeys(sorted({*used, *_embedded_ids(step)}.difference(made)))
-            self._known[id(step)] = Ids(step, [*used], made)
-        return self._known[id(step)]
+        if known := self._known.get(step):
+            return known
+        used, made = [*dict.fromkeys(step.ids(REF))], step.fresh_ids()
+        if step.kind in _EMBEDDING:
+            used = sorted({*used, *_embedded_ids(step)}.difference(made))
+        return self._known.put(step, Ids(type(step), used, made))
 
 
 class Graph:
@@ -89,7 +90,7 @@ class Graph:
         """The steps that name an id that one of these names or makes, and the steps that only declare."""
         ids = {each for at in positions for each in self._ids[at].used + self._ids[at].made}
         return [
-            at for at, other in enumerate(self._ids) if other.step.family == "declare" or not ids.isdisjoint(other.used)
+            at for at, other in enumerate(self._ids) if other.kind.family == "declare" or not ids.isdisjoint(other.used)
         ]
 
     def rarity(self) -> list[float]:
@@ -125,7 +126,7 @@ class Graph:
 
 
 def _places(ids: Ids, modules: Sequence[Module]) -> list[Hashable]:
-    places: list[Hashable] = [ids.step.kind, *ids.used, *ids.made]
+    places: list[Hashable] = [ids.kind, *ids.used, *ids.made]
     for module in modules:
         for used in ids.used:
             if (inst := module.defs.get(used)) and inst.block:

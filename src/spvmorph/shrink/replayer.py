@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from spvmorph.ir.binary import MAX_ID_BOUND, serialise
+from spvmorph.shrink.notes import Notes
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import HAZARDOUS, attempt, replay, replay_validated
 from spvmorph.transforms.state import State
@@ -49,10 +50,12 @@ class Replayer:
         first = replay(reference, log)
         if first.state.complaint():
             first = replay_validated(reference, log)
-        judged = zip(log, first.verdicts, strict=True)
-        self._excused = {id(step): step for step, verdict in judged if verdict.outcome == HAZARDOUS}
+        self._excused: Notes[bool] = Notes()
+        for step, verdict in zip(log, first.verdicts, strict=True):
+            if verdict.outcome == HAZARDOUS:
+                self.excuse(step)
         self._snapshots: deque[_Snapshot] = deque(maxlen=_SNAPSHOTS)
-        self._highest_ids: dict[int, tuple[Step, int]] = {}
+        self._next_ids: Notes[int] = Notes()
         self.start = self.settled(first.steps, first.state, self._first_overflow_id(log))
 
     def replay(self, log: Sequence[Step], shared: int = 0) -> Replayed:
@@ -70,10 +73,10 @@ class Replayer:
         return attempt(state, step, sound=not self.is_excused(step)).taken
 
     def is_excused(self, step: Step) -> bool:
-        return id(step) in self._excused
+        return self._excused.get(step) is not None
 
     def excuse(self, step: Step) -> None:
-        self._excused[id(step)] = step
+        self._excused.put(step, True)
 
     def settled(self, taken: list[Step], state: State, first_overflow_id: int) -> Replayed:
         """Overflow ids hang on the whole log, skipped steps too, so the steps taken may need a replay of their own."""
@@ -96,8 +99,11 @@ class Replayer:
 
     def _first_overflow_id(self, log: Sequence[Step]) -> int:
         """What `start_replay` would choose, without walking every step's fields again."""
-        known = self._highest_ids
-        for step in log:
-            if id(step) not in known:
-                known[id(step)] = step, max([0, *(fresh for fresh in step.fresh_ids() if fresh < MAX_ID_BOUND)])
-        return max([self.reference.shader.module.bound, *(known[id(step)][1] + 1 for step in log)])
+        known = self._next_ids
+        return max(
+            [self.reference.shader.module.bound, *(known.get(step) or known.put(step, _next_id(step)) for step in log)]
+        )
+
+
+def _next_id(step: Step) -> int:
+    return 1 + max((fresh for fresh in step.fresh_ids() if fresh < MAX_ID_BOUND), default=0)

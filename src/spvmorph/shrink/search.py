@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from spvmorph.shrink.dependencies import Graph, Mentions
 from spvmorph.shrink.lists import sweep
+from spvmorph.shrink.notes import Notes
 from spvmorph.shrink.replayer import Replayed, Replayer
 from spvmorph.shrink.runner import Runner
 from spvmorph.transforms.step import Step
@@ -27,16 +28,17 @@ class LogSearch:
         # The steps that the test has been seen to turn on. A candidate that loses one by the way is not worth a test.
         self.needed: list[Step] = []
         self._on_best = on_best
-        self._origins: dict[int, tuple[Step, int]] = {}
+        self._origins: Notes[Step] = Notes()
         self._set_best(replayer.start)
 
     def derive(self, step: AnyStep, source: Step) -> AnyStep:
-        self._origins[id(step)] = step, self.key(source)
+        if step is not source:
+            self._origins.put(step, self._origins.get(source) or source)
         return step
 
     def key(self, step: Step) -> int:
         """The same for all the forms of a step."""
-        return self._origins[id(step)][1] if id(step) in self._origins else id(step)
+        return id(self._origins.get(step) or step)
 
     def has(self, step: Step) -> bool:
         return self.key(step) in self._forms
