@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import planted
-from benchmarks.processes import SPVMORPH, Cost
+from benchmarks.processes import SPVMORPH, cost_of_success
 from spvmorph.generate.donors import lazy_donors
 from spvmorph.generate.variant import Recipe, generate
 from spvmorph.inputs.make import make_job
@@ -179,23 +179,15 @@ def wrong_results():
     print()
 
 
-def cost_of_shrinking(case, output):
-    """CPU seconds and peak megabytes. A child starts with its parent's peak, so a small process stands between."""
-    command = [SPVMORPH, "shrink", case.reference, case.log, "-o", output, "--", *case.test]
-    report = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "usage = resource.getrusage(resource.RUSAGE_CHILDREN); print(usage[0] + usage[1], usage.ru_maxrss / 1024)"
-    )
-    said = subprocess.run([sys.executable, "-IS", "-c", report, *command], check=True, capture_output=True).stdout
-    return Cost(0, *map(float, said.split()))
-
-
 def growth(folder):
     """CPU time and peak memory, for ten times the log."""
     print(f"{'growth, with the test':44}  2,000 s 20,000 s  times  2,000 MB 20,000 MB")
     for bug in ("copy_of_memory_beside_a_select", "callee_with_a_loop_and_two_returns", "phi_of_a_shuffled_lane"):
         cases = [planted_case(bug, folder, 0, steps) for steps in (2000, 20000)]
-        short, long = (cost_of_shrinking(case, folder / "ours.spv") for case in cases)
+        short, long = (
+            cost_of_success(SPVMORPH, "shrink", case.reference, case.log, "-o", folder / "ours.spv", "--", *case.test)
+            for case in cases
+        )
         print(
             f"  {bug:42} {short.seconds:8.2f} {long.seconds:8.2f} {long.seconds / short.seconds:6.1f}"
             f" {short.megabytes:9.0f} {long.megabytes:9.0f}",
