@@ -8,9 +8,24 @@ import pytest
 from spvmorph.errors import SpvmorphError
 from spvmorph.hunt.campaign import Listener, hunt
 from spvmorph.hunt.plan import Plan
-from tests.hunt.planted import COPIES, dask_scheduler, dask_worker, descendants, reference, wait_until, wrapper
+from tests.hunt.planted import (
+    COPIES,
+    dask_scheduler,
+    dask_worker,
+    descendants,
+    reference,
+    spvmorph,
+    wait_until,
+    wrapper,
+)
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
+
+
+def test_a_scheduler_that_cannot_be_reached_is_one_line(tmp_path):
+    # Without certificates this fails before it connects.
+    done = spvmorph("hunt", reference(tmp_path), "--out", tmp_path / "out", "--scheduler", "tls://127.0.0.1:1")
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "cannot reach a Dask scheduler" in done.stderr
 
 
 def test_work_goes_to_the_workers_that_have_its_target_and_outlives_one_of_them(tmp_path):

@@ -72,16 +72,20 @@ def test_ctrl_c_ends_a_hunt_with_its_summary(hunting, tmp_path):
 
 
 def test_a_full_disk_is_one_line_and_loses_nothing(hunting, tmp_path):
-    def no_room_beyond_an_empty_store():
+    def no_room_for_more():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    with Store(tmp_path / "out", create=True):
-        size = (tmp_path / "out/hunt.sqlite").stat().st_size
-    done = spvmorph(*hunting, "--variants", 2, preexec_fn=no_room_beyond_an_empty_store)
+    out = shutil.copytree(DATA / "hunt-1", tmp_path / "out")
+    size, before = (out / "hunt.sqlite").stat().st_size, findings(out)
+    done = spvmorph(*hunting, "--variants", 2, preexec_fn=no_room_for_more)
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "make room" in done.stderr
-    used = totals(tmp_path / "out")["next_number"]
+    used = totals(out)["next_number"]
     assert spvmorph(*hunting, "--variants", 2).returncode == 0
-    assert len(findings(tmp_path / "out")["buckets"]) == 1 and totals(tmp_path / "out")["next_number"] > used > 0
+    *kept, new = findings(out)["buckets"]
+    assert [(each["signature"], each["count"]) for each in kept] == [
+        (each["signature"], each["count"]) for each in before["buckets"]
+    ]
+    assert "is_copy(inst)" in new["signature"] and totals(out)["next_number"] > used > 0
 
 
 def test_a_folder_that_is_not_a_hunts_is_not_overwritten(tmp_path):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.variant import Recipe
+from spvmorph.hunt.causes import HANG
 from spvmorph.hunt.crew import Crew
 from spvmorph.hunt.known import read_known
 from spvmorph.hunt.ledger import Ledger
@@ -117,6 +118,7 @@ class _Campaign:
         # What is left of `plan.variants`, less what batches under way may use.
         self._quota = math.inf if plan.variants is None else plan.variants
         self._batches = 0
+        self._second_tries_end = 0.0
         # The workers' time that shrinking may still take.
         self._shrink_credit = 0.0
         # By target, as of the last publishing.
@@ -129,7 +131,7 @@ class _Campaign:
         while not self._listener.should_stop():
             self._assign()
             now = time.monotonic()
-            if not self._is_searching() and (not self._crew.is_busy() or now > self._search_ends + self._plan.grace):
+            if not self._is_searching() and (not self._crew.is_busy() or now > self._ends()):
                 self._ledger.open_unseen()
                 break
             for settle, result in self._crew.collect(0.25):
@@ -151,6 +153,10 @@ class _Campaign:
             first = self._totals.set_aside[0]
             raise SpvmorphError(f"no reference can be hunted with: {first['reference']}: {first['reason']}")
         return summary
+
+    def _ends(self) -> float:
+        """A hang's second try is worth nothing until it is over, so one that is under way is waited for."""
+        return max(self._search_ends + self._plan.grace, self._second_tries_end if self._plan.grace else 0)
 
     def _is_searching(self) -> bool:
         now, plan = time.monotonic(), self._plan
@@ -265,6 +271,10 @@ class _Campaign:
         # A first round may run into debt; later ones are longer, and wait until they are paid for.
         if entry.finding.rounds and self._shrink_credit < seconds and self._is_searching():
             return False
+        if entry.finding.cause.outcome == HANG and entry.finding.runs == 1:
+            if time.monotonic() > self._search_ends + self._plan.grace / 4:
+                return False
+            self._second_tries_end = time.monotonic() + (PATIENCE + 3) * entry.finding.timeout
         known = self._ledger.known() if entry.state == WAITING else []
         self._shrink_credit -= seconds
         self._ledger.in_hand.add(entry.id)

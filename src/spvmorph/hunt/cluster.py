@@ -31,8 +31,10 @@ class DaskPool:
         # Its tracebacks would tear the progress display; what matters is told through `Lost`.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         self._dask: Any = distributed
+        # A client that failed to connect would try to close itself later, for 30 s and with a traceback.
+        client = type("Client", (distributed.Client,), {"__del__": lambda _: None})
         try:
-            self._client = self._dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._client = client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise SpvmorphError(f"{address}: cannot reach a Dask scheduler there: {error}") from None
         self._addresses: dict[str, str] = {}

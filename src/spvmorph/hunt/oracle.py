@@ -193,6 +193,8 @@ class Oracle:
         """`own` is the module's result on the interpreter, and `expected` that of its reference."""
         if outcome.status == HANG:
             is_small = own and own.work <= _MOST_WORK_FOR_A_HANG and own.loop_turns <= _MOST_LOOP_TURNS
+            # If a branch hangs on rounding, a device may rightly loop for longer.
+            is_small = is_small and expected and expected.reach_is_certain
             # A tool hangs before its output is run.
             is_sure = is_small or not self.runs or self.target.driver
             return Failure(HANG, "", outcome.message, outcome) if is_sure else None

@@ -122,7 +122,8 @@ class _Trial:
             return ""
         passes = None if self.oracle.target.choose_passes(0) is None else failure.run.passes
         finding = self._report(self.oracle, Case(subject.source.binary, (), passes, failure), None)
-        return "" if finding and finding.flaky else f"{failure.outcome}: {failure.message}"
+        doubt = " (unconfirmed, so the shader may be at fault)" * bool(finding and finding.doubt)
+        return "" if finding and finding.flaky else f"{failure.outcome}: {failure.message}{doubt}"
 
     def try_variant(self, variant: Variant, kinds: set[str], seed: int) -> None:
         started, result, name = time.monotonic(), self._result, self._facts.name
@@ -150,12 +151,8 @@ class _Trial:
                 steps = blame.up_to_own_fault(oracle, variant.steps)
             result.own_faults.append(faults.from_variant(oracle.subject, steps, seed, str(error)))
         except Exception as error:
-            result.own_faults.append(
-                (
-                    faults.from_exception(error),
-                    oracle.subject.files() | faults.variant_files(variant.binary, variant.steps),
-                )
-            )
+            files = oracle.subject.files() | faults.variant_files(variant.binary, variant.steps)
+            result.own_faults.append((faults.from_exception(error), files))
         result.target_seconds[name] = result.target_seconds.get(name, 0) + time.monotonic() - started
 
     def _report(self, oracle: Oracle, case: Case, seed: int | None) -> Finding | None:

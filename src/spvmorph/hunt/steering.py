@@ -25,6 +25,7 @@ _REPEAT_TOLERANCE = 10
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 4.0
 # A guess, which counts as one variant of each size.
 _USUAL_STEP_SECONDS = 0.01
+_RUNS_TO_KNOW_PACE = 5
 _LEAST_WELCOME = 0.02
 _ALL = "all"
 
@@ -108,12 +109,14 @@ class Steering:
     def targets(self, names: Sequence[str], dice: Random) -> list[str]:
         """Some of the targets, so that each gets time by its weight: a slow one does not hold up the quick ones."""
         arms = {name: self._arms[f"target {name}"] for name in names}
-        if not all(arm.seconds and arm.variants for arm in arms.values()):
-            return list(names)
-        rates = {name: self._weight(f"target {name}") * arm.variants / arm.seconds for name, arm in arms.items()}
+        rates = {
+            name: self._weight(f"target {name}") * arm.variants / arm.seconds
+            for name, arm in arms.items()
+            if arm.seconds and arm.variants >= _RUNS_TO_KNOW_PACE
+        }
         # A variant is dear to make, so at least the quicker half of the targets run it.
-        middle = sorted(rates.values())[len(rates) // 2]
-        return [name for name, rate in rates.items() if dice.random() * middle <= rate]
+        middle = sorted(rates.values())[len(rates) // 2] if rates else 1
+        return [name for name in names if dice.random() <= max(rates.get(name, middle) / middle, _LEAST_WEIGHT)]
 
     def _spend(self, name: str, variants: int, seconds: float) -> None:
         arm = self._arms[name]
