@@ -21,7 +21,7 @@ from spvmorph.transforms.donation.donate import Donation
 from spvmorph.transforms.donation.importer import Importer
 from spvmorph.transforms.facts.file import FactIdIsIrrelevant
 from spvmorph.transforms.kinds.functions.add_function import AddFunction
-from spvmorph.transforms.kinds.functions.fillers import any_argument
+from spvmorph.transforms.kinds.functions.arguments import any_argument
 from spvmorph.transforms.kinds.functions.function_call import FunctionCall
 from spvmorph.transforms.replay import replay
 from spvmorph.transforms.vocabulary.sites import Site

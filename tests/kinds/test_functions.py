@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from spvmorph.ir.calls import inlined_size
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.facts.file import (
@@ -24,7 +25,6 @@ from spvmorph.transforms.kinds.functions.parameters import (
     ReplaceParamsWithStruct,
 )
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE, attempt
-from spvmorph.transforms.vocabulary.passing import inlined_size
 from spvmorph.transforms.vocabulary.sites import Site
 from tests.support import (
     BOOL,

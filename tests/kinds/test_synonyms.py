@@ -7,12 +7,11 @@ import pytest
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactIdIsIrrelevant, FactPointeeValueIsIrrelevant
 from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantScalar
 from spvmorph.transforms.kinds.synonyms import add_synonym as forms
-from spvmorph.transforms.kinds.synonyms.add_loop_to_create_int_constant_synonym import (
-    AddLoopToCreateIntConstantSynonym,
-)
+from spvmorph.transforms.kinds.synonyms.add_loop_to_create_int_constant_synonym import AddLoopToCreateIntConstantSynonym
 from spvmorph.transforms.kinds.synonyms.add_opphi_synonym import AddOpphiSynonym
 from spvmorph.transforms.kinds.synonyms.add_synonym import AddSynonym
 from spvmorph.transforms.kinds.synonyms.composite_kinds import (
@@ -25,7 +24,7 @@ from spvmorph.transforms.kinds.synonyms.equation_instruction import EquationInst
 from spvmorph.transforms.kinds.synonyms.expansion_kinds import AddBitInstructionSynonym, ExpandVectorReduction
 from spvmorph.transforms.kinds.synonyms.push_id_through_variable import PushIdThroughVariable
 from spvmorph.transforms.kinds.synonyms.record_synonymous_constants import RecordSynonymousConstants
-from spvmorph.transforms.kinds.synonyms.vector_kinds import UNDEFINED_LANE, VectorShuffle, WrapVectorSynonym
+from spvmorph.transforms.kinds.synonyms.vector_kinds import VectorShuffle, WrapVectorSynonym
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE, attempt, replay, start_replay

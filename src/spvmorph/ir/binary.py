@@ -115,9 +115,7 @@ def _lay_out(module: Module, insts: list[Inst]) -> None:
             inst.prefix, prefix = tuple(prefix), []
     if function is not None:
         raise MalformedError(f"the module is cut short in function %{function.id}")
-    module.trailer = prefix
-    for inst in prefix:
-        module._enter(inst)
+    module.add_trailer(prefix)
 
 
 def serialise(module: Module) -> bytes:

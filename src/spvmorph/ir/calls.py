@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Function, Inst
+
+# The specification's universal limit.
+MAX_PARAMETERS = 255
 
 
 def call_sites(function: Function) -> list[Inst]:
@@ -43,11 +48,42 @@ def is_entry_point(function: Function) -> bool:
     return any(user.op == op.EntryPoint for user in function.module.users.get(function.id, ()))
 
 
-def stages_reaching(function: Function) -> set[int]:
-    """The execution models of the entry points whose call trees hold the function."""
+def entries_reaching(function: Function) -> set[Inst]:
+    """The OpEntryPoints whose call trees hold the function."""
     callers = {caller.id for caller in callers_closure(function)}
-    return {entry.args[0] for entry in function.module.by_opcode[op.EntryPoint] if entry.args[1] in callers}
+    return {entry for entry in function.module.by_opcode[op.EntryPoint] if entry.args[1] in callers}
+
+
+def returns_value(function: Function) -> bool:
+    return function.module.defs[function.inst.type].op != op.TypeVoid
 
 
 def owner_of_parameter(module: Module, parameter: Inst) -> Function:
     return next(function for function in module.functions if parameter in function.params)
+
+
+def inlined_size(function: Function, limit: int) -> int:
+    """Its instructions once every call is inlined, as drivers do; counting stops soon after `limit`."""
+    functions = function.module.function_by_id
+    size, pending = 0, [function]
+    while pending and size <= limit:
+        insts = [inst for block in pending.pop().blocks for inst in block.insts]
+        size += len(insts)
+        pending += [functions[inst.args[0]] for inst in insts if inst.op == op.FunctionCall]
+    return size
+
+
+def called_size(insts: Iterable[Inst], limit: int) -> int:
+    """The inlined sizes of what these instructions call, together."""
+    calls = [inst for inst in insts if inst.op == op.FunctionCall]
+    return sum([inlined_size(call.home.function.module.function_by_id[call.args[0]], limit) for call in calls])
+
+
+def calls_leading_to(function: Function, limit: int) -> list[Inst]:
+    """Each call on each chain of calls that ends in the function; listing stops soon after `limit`."""
+    calls = call_sites(function)
+    for call in calls:
+        if len(calls) > limit:
+            break
+        calls += call_sites(call.home.function)
+    return calls

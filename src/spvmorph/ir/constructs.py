@@ -1,4 +1,4 @@
-"""Structured control flow: which construct holds a block, and dominance of the other sorts."""
+"""Structured control flow: which construct holds a block, and post-dominance."""
 
 from __future__ import annotations
 
@@ -60,8 +60,19 @@ def nest_of(block: Block) -> Nest:
     return block.function.analysis(_nests).get(block, OUTERMOST)
 
 
-def is_structurally_reachable(block: Block) -> bool:
-    return block in block.function.analysis(_nests)
+def loops_around(block: Block) -> int:
+    count, loop = 0, nest_of(block).loop
+    while loop:
+        count, loop = count + 1, nest_of(loop).loop
+    return count
+
+
+def must_reach_back_edge(block: Block) -> bool:
+    """Whether a continue construct holds the block, at any depth. Nothing there may end the function."""
+    nest = nest_of(block)
+    while nest.loop and not nest.in_continue:
+        nest = nest_of(nest.loop)
+    return nest.in_continue
 
 
 def merge_block(header: Block) -> Block:
@@ -77,6 +88,11 @@ def merges_naming(block: Block) -> list[Inst]:
     return [user for user in block.function.module.users.get(block.id, ()) if user.op in MERGES]
 
 
+def foreign_merges(block: Block) -> list[Inst]:
+    """The merge instructions of other blocks that name this one."""
+    return [merge for merge in merges_naming(block) if merge.block is not block]
+
+
 def header_merging_at(block: Block) -> Block | None:
     return next((merge.block for merge in merges_naming(block) if merge.args[0] == block.id), None)
 
@@ -90,11 +106,6 @@ def structural_successors(block: Block) -> list[Block]:
     """Merge block, continue target, then branch targets: the edges that the specification's rules use."""
     merge, blocks = block.merge, block.function.module.blocks
     return [blocks[label] for label in (merge.used_ids if merge else []) + block.successor_ids]
-
-
-def structural_dominance(function: Function) -> Dominance:
-    """Ask through `function.analysis`."""
-    return Dominance(function.blocks[0], structural_successors)
 
 
 def post_dominance(function: Function) -> Dominance:

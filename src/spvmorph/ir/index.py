@@ -36,6 +36,10 @@ class Index:
         found = self.declared.get((opcode, type_id, *args))
         return found[0].id if found else 0
 
+    def find_text(self, opcode: int, words: list[int]) -> int:
+        """The id of the first OpExtInstImport or OpString with these words, or 0."""
+        return next((inst.id for inst in self.by_opcode[opcode] if inst.args == words), 0)
+
     def uses(self, target: int) -> list[tuple[Inst, int]]:
         """Each instruction and position that uses the id, less names and decorations."""
         return [

@@ -132,10 +132,6 @@ class Module(Index):
         block = site.home
         self.insert(block, block.insts.index(site), *insts)
 
-    def insert_after(self, site: Inst, *insts: Inst) -> None:
-        block = site.home
-        self.insert(block, block.insts.index(site) + 1, *insts)
-
     def remove(self, inst: Inst) -> None:
         """Take an instruction out, with the names, decorations and facts of its id."""
         if inst.block is not None:
@@ -153,6 +149,11 @@ class Module(Index):
         inst.block = block
         if inst.op in _CONTROL:
             _control_placed(inst)
+
+    def add_trailer(self, insts: Iterable[Inst]) -> None:
+        for inst in insts:
+            self.trailer.append(inst)
+            self._enter(inst)
 
     def add_prefix(self, inst: Inst, marker: Inst) -> None:
         inst.prefix += (marker,)
@@ -176,7 +177,7 @@ class Module(Index):
         else:
             self._set_word(inst, position, word)
             if inst.op in MERGES and position in inst.refs:
-                _control_changed(inst.home.function, edges=False)
+                inst.home.function.note_control_change(edges=False)
 
     def rewrite(self, inst: Inst, opcode: int, args: list[int], type_id: int | None = None) -> None:
         """Make an instruction another, in place. Its id stays, and so do that id's decorations and facts."""
@@ -190,7 +191,7 @@ class Module(Index):
         if targets is not None:
             self._retargeted(inst.home, targets)
         elif opcode in MERGES:
-            _control_changed(inst.home.function, edges=False)
+            inst.home.function.note_control_change(edges=False)
 
     def renumber(self, inst: Inst, result: int) -> None:
         """Give a value a new id. Uses, decorations and facts stay with the old id: define it again."""
@@ -229,9 +230,9 @@ class Module(Index):
         self._enter(branch)
         for successor in tail.successors:
             self.redirect_phis(successor, head.id, label)
-        _control_changed(function, edges=False)
-        if function._dominance:
-            function._dominance.note_split(head, tail)
+        function.note_control_change(edges=False)
+        if function.cached_dominance:
+            function.cached_dominance.note_split(head, tail)
         return tail
 
     def join(self, head: Block, tail: Block) -> None:
@@ -248,15 +249,15 @@ class Module(Index):
         self.replace_uses(tail.id, head.id)
         del self.blocks[tail.id]
         self._discard(tail.label)
-        _control_changed(function, edges=False)
-        if function._dominance:
-            function._dominance.note_join(head, tail)
+        function.note_control_change(edges=False)
+        if function.cached_dominance:
+            function.cached_dominance.note_join(head, tail)
 
     def insert_block(self, function: Function, position: int, block: Block) -> Block:
         """Add a loose block, with the instructions that it holds."""
         function.blocks.insert(position, block)
         self._enter_block(function, block)
-        _control_changed(function, edges=position == 0 or bool(block.predecessors))
+        function.note_control_change(edges=position == 0 or bool(block.predecessors))
         return block
 
     def insert_block_after(self, earlier: Block, block: Block) -> Block:
@@ -268,15 +269,21 @@ class Module(Index):
     def move_block(self, block: Block, function: Function, position: int) -> None:
         """Move a block between or within functions. `position` counts without it."""
         if function is not block.function or position == 0 or block is function.blocks[0]:
-            _control_changed(block.function, edges=True)
-            _control_changed(function, edges=True)
+            block.function.note_control_change(edges=True)
+            function.note_control_change(edges=True)
         block.function.blocks.remove(block)
         function.blocks.insert(position, block)
         block.function = function
 
+    def move_block_after(self, earlier: Block, block: Block) -> None:
+        """Both are in one function."""
+        blocks = earlier.function.blocks
+        position = blocks.index(earlier)
+        self.move_block(block, earlier.function, position + (blocks.index(block) > position))
+
     def remove_block(self, block: Block) -> None:
         block.function.blocks.remove(block)
-        _control_changed(block.function, edges=True)
+        block.function.note_control_change(edges=True)
         del self.blocks[block.id]
         for inst in [block.label, *block.insts]:
             self._discard(inst)
@@ -318,16 +325,20 @@ class Module(Index):
 
     def forget(self, gone: int) -> None:
         """Drop the names, decorations and facts of an id."""
-        for user in list(dict.fromkeys(self.users.get(gone, ()))):
-            if user.op in GROUP_DECORATIONS and user.args[0] != gone:
-                step = 1 if user.op == op.GroupDecorate else 2
-                targets = [user.args[at : at + step] for at in range(1, len(user.args), step)]
-                kept = [word for target in targets if target[0] != gone for word in target]
-                self.rewrite(user, user.op, [user.args[0], *kept])
-            elif user.op in REMARKS and user.args[0] == gone:
-                self.remove(user)
+        self.strip_remarks(gone)
         if self.on_removal:
             self.on_removal(gone)
+
+    def strip_remarks(self, subject: int) -> None:
+        """Drop the names and decorations of an id, and keep its facts."""
+        for user in list(dict.fromkeys(self.users.get(subject, ()))):
+            if user.op in GROUP_DECORATIONS and user.args[0] != subject:
+                step = 1 if user.op == op.GroupDecorate else 2
+                targets = [user.args[at : at + step] for at in range(1, len(user.args), step)]
+                kept = [word for target in targets if target[0] != subject for word in target]
+                self.rewrite(user, user.op, [user.args[0], *kept])
+            elif user.op in REMARKS and user.args[0] == subject:
+                self.remove(user)
 
     def _enter_block(self, function: Function, block: Block) -> None:
         self.blocks[block.id] = block
@@ -340,7 +351,7 @@ class Module(Index):
         block = inst.home
         block.insts.remove(inst)
         if inst.op in _CONTROL:
-            _control_changed(block.function, edges=inst.op in TERMINATORS)
+            block.function.note_control_change(edges=inst.op in TERMINATORS)
 
     def _discard(self, inst: Inst) -> None:
         self._leave(inst)
@@ -352,7 +363,7 @@ class Module(Index):
         targets = block.successor_ids
         if targets == old_targets:
             return
-        dominance = block.function._dominance
+        dominance = block.function.cached_dominance
         patched = (
             dominance is not None
             and all(
@@ -366,19 +377,13 @@ class Module(Index):
                 if label not in old_targets
             )
         )
-        _control_changed(block.function, edges=not patched)
+        block.function.note_control_change(edges=not patched)
 
 
 def _control_placed(inst: Inst) -> None:
     block = inst.home
-    _control_changed(block.function, edges=inst.op in TERMINATORS)
+    block.function.note_control_change(edges=inst.op in TERMINATORS)
     # Not even a line marker may stand between a merge instruction and its branch.
     if (merge := block.merge) and block.terminator.prefix:
         merge.prefix += block.terminator.prefix
         block.terminator.prefix = ()
-
-
-def _control_changed(function: Function, edges: bool) -> None:
-    function._analyses.clear()
-    if edges:
-        function._dominance = None

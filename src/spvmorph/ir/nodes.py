@@ -124,7 +124,7 @@ class Block:
 
 
 class Function:
-    __slots__ = ("_analyses", "_dominance", "blocks", "end", "id", "inst", "module", "params")
+    __slots__ = ("_analyses", "blocks", "cached_dominance", "end", "id", "inst", "module", "params")
     module: Module
 
     def __init__(self, inst: Inst, params: Iterable[Inst] = (), blocks: Iterable[Block] = ()) -> None:
@@ -133,7 +133,8 @@ class Function:
         self.params = list(params)
         self.blocks = list(blocks)
         self.end = Inst(op.FunctionEnd, 0, 0, [])
-        self._dominance: Dominance | None = None
+        # For `Module` to patch; all others ask `dominance`.
+        self.cached_dominance: Dominance | None = None
         self._analyses: dict[Callable[[Function], Any], Any] = {}
 
     def __repr__(self) -> str:
@@ -142,9 +143,9 @@ class Function:
     @property
     def dominance(self) -> Dominance:
         """Dominators over real edges. Ask again after an edit: the old answer may be stale."""
-        if self._dominance is None:
-            self._dominance = Dominance(self.blocks[0], lambda block: block.successors)
-        return self._dominance
+        if self.cached_dominance is None:
+            self.cached_dominance = Dominance(self.blocks[0], lambda block: block.successors)
+        return self.cached_dominance
 
     def analysis(self, analyse: Callable[[Function], Analysis]) -> Analysis:
         """`analyse(self)`, remembered until the function's blocks, edges or merges change."""
@@ -152,6 +153,12 @@ class Function:
             self._analyses[analyse] = analyse(self)
         result: Analysis = self._analyses[analyse]
         return result
+
+    def note_control_change(self, edges: bool) -> None:
+        """Drop the analyses; the dominators too, if the edges have changed and no patch has followed them."""
+        self._analyses.clear()
+        if edges:
+            self.cached_dominance = None
 
     def instructions(self) -> Iterator[Inst]:
         """Everything from OpFunction to OpFunctionEnd, less prefixes."""
@@ -161,3 +168,7 @@ class Function:
             yield block.label
             yield from block.insts
         yield self.end
+
+
+def instruction_count(blocks: Iterable[Block]) -> int:
+    return sum([len(block.insts) for block in blocks])

@@ -1,4 +1,4 @@
-"""Groups of opcodes that the structure of a module turns on."""
+"""Groups of opcodes."""
 
 from __future__ import annotations
 
@@ -35,5 +35,14 @@ EXTENDED = frozenset({op.ExtInst, op.ExtInstWithForwardRefsKHR})
 TYPES = named("OpType") - {op.TypeForwardPointer}
 SPEC_CONSTANTS = named("OpSpecConstant")
 CONSTANTS = named("OpConstant") | SPEC_CONSTANTS
+FIXED_CONSTANTS = frozenset({op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull})
+COMPOSITE_CONSTANTS = frozenset({op.ConstantComposite, op.SpecConstantComposite})
+PLAIN_CHAINS = (op.AccessChain, op.InBoundsAccessChain)
 ACCESS_CHAINS = frozenset({op.AccessChain, op.InBoundsAccessChain, op.PtrAccessChain, op.InBoundsPtrAccessChain})
 ATOMICS = named("OpAtomic")
+
+
+SHIFTS = frozenset({op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArithmetic})
+DYNAMIC_LANES = frozenset({op.VectorExtractDynamic, op.VectorInsertDynamic})
+MEMORY_BARRIERS = frozenset({op.MemoryBarrier, op.MemoryNamedBarrier})
+BARRIERS = MEMORY_BARRIERS | {op.ControlBarrier}

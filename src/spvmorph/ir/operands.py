@@ -11,6 +11,10 @@ from spvmorph.ir.grammar.tables import EXTENDED, INSTRUCTIONS, PARAMETERS
 # An operand's kind as the grammar names it, its first word, and the word after its last.
 Operand = tuple[str, int, int]
 
+# The component of an OpVectorShuffle that selects nothing.
+UNDEFINED_LANE = 0xFFFFFFFF
+# An instruction's length is 16 bits, and counts its opcode, type and result too.
+MAX_ARGS = 0xFFFF - 3
 _PAIRS = {
     "PairIdRefIdRef": ("IdRef", "IdRef"),
     "PairIdRefLiteralInteger": ("IdRef", "LiteralInteger"),
@@ -75,6 +79,10 @@ def string_words(text: str) -> list[int]:
 
 def words_string(words: Sequence[int]) -> str:
     return struct.pack(f"<{len(words)}I", *words).partition(b"\0")[0].decode(errors="replace")
+
+
+def words_number(words: Sequence[int]) -> int:
+    return sum([word << 32 * place for place, word in enumerate(words)])
 
 
 def opcode_name(opcode: int) -> str:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import struct
-
 from spvmorph.ir import types
 from spvmorph.ir.grammar import enums, glsl, op
 from spvmorph.ir.index import Index
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.operands import opcode_name, words_string
+from spvmorph.ir.operands import opcode_name, words_number, words_string
 
 _MASKS = ("FunctionControl", "ImageOperands", "LoopControl", "MemoryAccess", "SelectionControl")
-_FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
 
 def enumerant_name(namespace: object, value: int) -> str:
@@ -27,7 +24,7 @@ def assembly_line(module: Index, inst: Inst) -> str:
 
 
 def _operand(module: Index, inst: Inst, kind: str, words: list[int]) -> str:
-    value = sum(word << 32 * place for place, word in enumerate(words))
+    value = words_number(words)
     if kind.startswith("Id"):
         return f"%{value}"
     if kind == "LiteralString":
@@ -49,7 +46,6 @@ def _number(number_type: Inst, words: int) -> str:
     bits = words & (1 << width) - 1
     if number_type.op == op.TypeInt:
         return str(types.signed(bits, width) if number_type.args[1] else bits)
-    if width not in _FLOAT_CODES or len(number_type.args) > 1:
+    if width not in types.FLOAT_FORMATS or len(number_type.args) > 1:
         return hex(bits)
-    (number,) = struct.unpack(_FLOAT_CODES[width], bits.to_bytes(width // 8, "little"))
-    return f"{number:.{17 if width == 64 else 9}g}"
+    return f"{types.float_value(bits, width):.{17 if width == 64 else 9}g}"

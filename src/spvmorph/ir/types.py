@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.index import Index
+from spvmorph.ir.nodes import Inst
 
 SCALARS = frozenset({op.TypeBool, op.TypeInt, op.TypeFloat})
 COMPOSITES = frozenset({op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeStruct})
-_REPEATING = frozenset({op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeRuntimeArray})
+ARRAYS = frozenset({op.TypeArray, op.TypeRuntimeArray})
+_REPEATING = ARRAYS | {op.TypeVector, op.TypeMatrix}
+# The codes that `struct` has for IEEE 754 floats, by width.
+FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 _WHOLE_ID_DECORATIONS = frozenset({op.Decorate, op.DecorateId, op.DecorateString})
 
 
@@ -39,6 +44,11 @@ def lane_type(module: Index, type_id: int) -> int:
     return inst.args[0] if inst and inst.op == op.TypeVector else type_id
 
 
+def lane_opcode(module: Index, type_id: int) -> int:
+    """The opcode of a vector's component type, or of any other type itself."""
+    return opcode_of(module, lane_type(module, type_id))
+
+
 def lane_count(module: Index, type_id: int) -> int:
     inst = module.defs.get(type_id)
     return inst.args[1] if inst and inst.op == op.TypeVector else 1
@@ -48,6 +58,19 @@ def width(module: Index, type_id: int) -> int:
     """The bits in a number, or in each lane of a vector of numbers."""
     inst = module.defs.get(lane_type(module, type_id))
     return inst.args[0] if inst and inst.op in (op.TypeInt, op.TypeFloat) else 0
+
+
+def is_int32(module: Index, type_id: int) -> bool:
+    inst = module.defs.get(type_id)
+    return inst is not None and inst.op == op.TypeInt and inst.args[0] == 32
+
+
+def are_equal_up_to_sign(module: Index, first_type: int, second_type: int) -> bool:
+    return first_type == second_type or (
+        lane_opcode(module, first_type) == lane_opcode(module, second_type) == op.TypeInt
+        and lane_count(module, first_type) == lane_count(module, second_type)
+        and width(module, first_type) == width(module, second_type)
+    )
 
 
 def part_count(module: Index, type_id: int) -> int:
@@ -101,6 +124,11 @@ def constant_bits(module: Index, constant: int) -> int | None:
     return 0 if is_number else None
 
 
+def constant_lanes(constant: Inst) -> list[int]:
+    """The parts of an OpConstantComposite; of any other value, its own id."""
+    return constant.args if constant.op == op.ConstantComposite else [constant.id]
+
+
 def literal_words(module: Index, number_type: int, bits: int) -> list[int]:
     """The operand words of the OpConstant with these low bits; a narrow signed integer is sign-extended."""
     inst = module.defs[number_type]
@@ -113,6 +141,15 @@ def literal_words(module: Index, number_type: int, bits: int) -> list[int]:
 
 def signed(bits: int, size: int) -> int:
     return bits - (1 << size) if bits >> size - 1 else bits
+
+
+def float_value(bits: int, size: int) -> float:
+    value: float = struct.unpack(FLOAT_FORMATS[size], bits.to_bytes(size // 8, "little"))[0]
+    return value
+
+
+def float_bits(value: float, size: int) -> int:
+    return int.from_bytes(struct.pack(FLOAT_FORMATS[size], value), "little")
 
 
 def decorations_of(module: Index, target: int, member: int | None = None) -> dict[int, list[int]]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.nodes import Inst
 from spvmorph.toolchain.shader import Shader
 from spvmorph.transforms.kinds.declare import constant_kinds as constants
 from spvmorph.transforms.kinds.declare import type_kinds
@@ -20,6 +19,8 @@ from spvmorph.transforms.vocabulary.constants import find_bool, find_constant, f
 
 # Spelling out a larger value would swamp the module.
 MAX_SCALARS = 128
+# A larger filler is a null.
+_MAX_FILLER_SCALARS = 16
 
 
 class Freedom(NamedTuple):
@@ -142,11 +143,6 @@ class Builder(Sampler):
                 return composite
         return self.scalar_type()
 
-    def is_small_data(self, value: Inst) -> bool:
-        """Whether the value's type is plain, and small enough to spell a zero of."""
-        found = rules.traits(self.state, value.type)
-        return 0 < found.scalars <= MAX_SCALARS and not found.has_block
-
     # Constants
 
     def boolean(self, value: bool, irrelevant: bool = False) -> int:
@@ -190,6 +186,13 @@ class Builder(Sampler):
     def null(self, type_id: int) -> int:
         found = find_constant(self.state, op.ConstantNull, type_id, ())
         return found or self._add(constants.AddConstantNull, type_id)
+
+    def filler(self, type_id: int, irrelevant: bool = False) -> int:
+        """A zero of a plain type of any size. Never OpUndef: later steps may branch on what it fills."""
+        if not rules.is_plain(self.state, type_id):
+            raise NoSiteError
+        is_small = rules.traits(self.state, type_id).scalars <= _MAX_FILLER_SCALARS
+        return self.zero(type_id, irrelevant) if is_small else self.null(type_id)
 
     def undef(self, type_id: int) -> int:
         return self.module.find(op.Undef, type_id) or self._add(constants.AddGlobalUndef, type_id)

@@ -38,8 +38,7 @@ class State:
     def finish(self) -> bytes:
         """The module's binary. The state is freed, and cannot be used again."""
         binary = serialise(self.module)
-        for part in (self.facts.synonyms, self.facts):
-            vars(part).clear()
+        self.facts.dismantle()
         self.module.dismantle()
         self.defs.clear()
         self._answers.clear()

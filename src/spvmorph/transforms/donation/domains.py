@@ -5,7 +5,6 @@ Donation puts a guard on each operand that may be out of bounds. The hazard of a
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import DYNAMIC_LANES, SHIFTS
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import effects
 
@@ -27,7 +27,6 @@ class Demand(NamedTuple):
     high: float
 
 
-FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 _FINITE, _POSITIVE, _NOT_NEGATIVE, _NOT_POSITIVE = (-1e30, 1e30), (1e-30, 1e30), (0, 1e30), (-1e30, 0)
 # The bounds of each argument in turn.
 _GLSL_DOMAINS: dict[int, list[Bounds]] = {
@@ -42,12 +41,10 @@ _GLSL_ORDERS: dict[int, tuple[int, Bounds, Bounds]] = {
     glsl.UClamp: (3, (0, 1), (1, 127)), glsl.SClamp: (3, (0, 1), (1, 127)),
     glsl.SmoothStep: (2, _NOT_POSITIVE, _POSITIVE),
 }  # fmt: skip
-_SHIFTS = (op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArithmetic)
 _FLOAT_DIVISIONS = (op.FDiv, op.FRem, op.FMod)
 _BIT_FIELDS = (op.BitFieldInsert, op.BitFieldSExtract, op.BitFieldUExtract)
-_DYNAMIC_LANES = (op.VectorExtractDynamic, op.VectorInsertDynamic)
 PARTIAL = effects.INTEGER_DIVISIONS.union(
-    _SHIFTS, _FLOAT_DIVISIONS, _BIT_FIELDS, _DYNAMIC_LANES, (op.ConvertFToS, op.ConvertFToU, op.ExtInst)
+    SHIFTS, _FLOAT_DIVISIONS, _BIT_FIELDS, DYNAMIC_LANES, (op.ConvertFToS, op.ConvertFToU, op.ExtInst)
 )
 
 
@@ -73,14 +70,14 @@ class Domains:
         if opcode in effects.INTEGER_DIVISIONS:
             # Vulkan leaves the remainder of a negative number undefined.
             return [Demand(1, 1, most // 2)] + [Demand(0, 0, most // 2)] * (opcode != op.SDiv)
-        if opcode in _SHIFTS:
+        if opcode in SHIFTS:
             return [Demand(1, 0, width - 1)]
         if opcode in _FLOAT_DIVISIONS:
             return [] if self._bounds(args[1])[1] < 0 else [Demand(1, *_POSITIVE)]
         if opcode in _BIT_FIELDS:
             fits = self._bounds(args[-2])[1] + self._bounds(args[-1])[1] <= width
             return [] if fits else [Demand(last - 1, 0, width // 2), Demand(last, 0, width // 2)]
-        if opcode in _DYNAMIC_LANES:
+        if opcode in DYNAMIC_LANES:
             return [Demand(last, 0, types.lane_count(self._module, self.definition(args[0]).type) - 1)]
         if opcode in (op.ConvertFToS, op.ConvertFToU):
             return [Demand(0, -(most // 2), most // 2) if opcode == op.ConvertFToS else Demand(0, 0, most)]
@@ -115,7 +112,7 @@ class Domains:
 
     def _constant_bounds(self, inst: Inst) -> Bounds | None:
         module = self._module
-        lanes = inst.args if inst.op == op.ConstantComposite else [inst.id]
+        lanes = types.constant_lanes(inst)
         numbers: list[float] = []
         for lane in lanes:
             bits = types.constant_bits(module, lane)
@@ -125,6 +122,6 @@ class Domains:
             width = number_type.args[0]
             if number_type.op == op.TypeInt:
                 numbers.append(bits)
-            elif width in FLOAT_FORMATS:
-                numbers += struct.unpack(FLOAT_FORMATS[width], bits.to_bytes(width // 8, "little"))
+            elif width in types.FLOAT_FORMATS:
+                numbers.append(types.float_value(bits, width))
         return (min(numbers), max(numbers)) if numbers and all(-inf < number < inf for number in numbers) else None

@@ -7,18 +7,17 @@ from typing import NamedTuple
 from spvmorph.ir.constructs import merge_block
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability, StorageClass
-from spvmorph.ir.nodes import Block, Function
+from spvmorph.ir.nodes import Block, Function, instruction_count
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.donation.importer import Importer
 from spvmorph.transforms.donation.limits import AccessChainClampingInfo, LoopLimiterInfo
 from spvmorph.transforms.donation.transplant import Arrival, Transplant
 from spvmorph.transforms.kinds.functions.add_function import AddFunction
-from spvmorph.transforms.kinds.functions.fillers import filler
 from spvmorph.transforms.kinds.functions.function_call import FunctionCall
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary import edges, rules
 from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 # A function larger than the usual is taken with a chance that keeps the expected cost the same.
 _USUAL_SIZE, _MAX_SIZE = 40, 2000
@@ -35,10 +34,6 @@ class _Digest(NamedTuple):
     loops: list[tuple[Block, Block]]
     # Whether each of those loops could be left from its back-edge block.
     can_limit: bool
-
-
-def _size(function: Function) -> int:
-    return sum([len(block.insts) for block in function.blocks])
 
 
 def _digest(function: Function) -> _Digest:
@@ -69,7 +64,7 @@ def donate(gen: Builder) -> None:
     donation = Donation(gen, Importer(gen, donor))
 
     def is_wanted(function: Function) -> bool:
-        size = _size(function)
+        size = instruction_count(function.blocks)
         return 1 < size <= _MAX_SIZE and gen.random() * size < _USUAL_SIZE
 
     source = gen.pick_where(donor.functions, is_wanted)
@@ -123,9 +118,10 @@ class Donation:
         return body.arrival
 
     def _bring_callee(self, function: Function, livesafe: bool, depth: int) -> bool:
-        if depth > _MAX_CALL_DEPTH or not 0 < _size(function) <= self._budget:
+        size = instruction_count(function.blocks)
+        if depth > _MAX_CALL_DEPTH or not 0 < size <= self._budget:
             return False
-        self._budget -= _size(function)
+        self._budget -= size
         if livesafe and not self.can_make_livesafe(function):
             return False
         try:
@@ -148,7 +144,7 @@ class Donation:
         for header, back_edge in digest.loops:
             phis = merge_block(header).phis if back_edge.terminator.op == op.Branch else []
             kept = filter(None, [body.defs.get(body.host_id(phi.id)) for phi in phis])
-            values = [filler(gen, phi.type) for phi in kept]
+            values = [gen.filler(phi.type) for phi in kept]
             load, increment, compare, connective = gen.fresh_ids(4)
             limiters.append(LoopLimiterInfo(body.host_id(header.id), load, increment, compare, connective, values))
         clamps = [
@@ -157,5 +153,5 @@ class Donation:
             if inst.op in PLAIN_CHAINS
         ]
         needs_result = op.Unreachable in opcodes and gen.defs[result_type].op != op.TypeVoid
-        result = filler(gen, result_type) if needs_result else 0
+        result = gen.filler(result_type) if needs_result else 0
         return AddFunction(step.instructions, True, gen.fresh(), limit, limiters, result, clamps)

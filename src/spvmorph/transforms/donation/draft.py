@@ -12,9 +12,8 @@ from spvmorph.ir.grammar.tables import INSTRUCTIONS
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import UNRESOLVED, Block, Function, Inst
 from spvmorph.ir.opcodes import LINES, TERMINATORS
-from spvmorph.ir.operands import id_positions, split_operands
+from spvmorph.ir.operands import MAX_ARGS, id_positions, split_operands
 
-_MAX_ARGS = 0xFFFF - 3
 _FRAME = frozenset({op.Function, op.FunctionParameter, op.FunctionEnd})
 
 
@@ -32,7 +31,7 @@ class Draft:
         insts = self.insts
         for inst in insts:
             shape = INSTRUCTIONS.get(inst.op, ())[1:3]
-            if shape != (inst.type != 0, inst.id != 0) or inst.op in LINES or len(inst.args) > _MAX_ARGS:
+            if shape != (inst.type != 0, inst.id != 0) or inst.op in LINES or len(inst.args) > MAX_ARGS:
                 return False
         opcodes = [inst.op for inst in insts]
         start = 1 + opcodes.count(op.FunctionParameter)

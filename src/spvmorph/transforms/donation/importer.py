@@ -10,14 +10,14 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS
+from spvmorph.ir.operands import words_number
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable
-from spvmorph.transforms.kinds.functions.fillers import filler
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import part_types
 
 _MAX_LENGTH, _MAX_MEMBERS, _MAX_SCALARS, _MAX_DEPTH = 8, 64, 512, 6
-_COMPOSITE_CONSTANTS = (op.ConstantComposite, op.SpecConstantComposite)
 
 
 class Importer:
@@ -87,13 +87,13 @@ class Importer:
         if inst.op in (op.ConstantTrue, op.SpecConstantTrue):
             return gen.boolean(True)
         if inst.op in (op.Constant, op.SpecConstant):
-            return gen.number(type_id, sum(word << 32 * at for at, word in enumerate(inst.args)))
-        if inst.op in _COMPOSITE_CONSTANTS:
+            return gen.number(type_id, words_number(inst.args))
+        if inst.op in COMPOSITE_CONSTANTS:
             wanted = part_types(gen.state, type_id)
             parts = [self.value(part) for part in inst.args[: len(wanted)]]
             if [types.type_of(gen.module, part) for part in parts] == wanted:
                 return gen.composite(type_id, parts)
-        return filler(gen, type_id)
+        return gen.filler(type_id)
 
     def _variable(self, inst: Inst, pointer_type: int) -> int:
         variable = self._gen.fresh()
@@ -104,4 +104,4 @@ class Importer:
     def initialiser(self, variable: Inst, pointer_type: int) -> int:
         """The variable's own, or else zero."""
         own = self.value(variable.args[1]) if len(variable.args) > 1 else 0
-        return own or filler(self._gen, types.pointee(self._gen.module, pointer_type))
+        return own or self._gen.filler(types.pointee(self._gen.module, pointer_type))

@@ -9,10 +9,10 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.donation.draft import Draft, assemble, loose_dominance
 from spvmorph.transforms.record import Pairs, Record, ref, spare
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 if TYPE_CHECKING:
     from spvmorph.transforms.kinds.functions.add_function import AddFunction

@@ -6,7 +6,7 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.operands import UNDEFINED_LANE, opcode_name
 from spvmorph.transforms.donation.domains import PARTIAL, Domains
 from spvmorph.transforms.donation.draft import Draft
 from spvmorph.transforms.donation.limits import Limits
@@ -14,7 +14,6 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import effects, passing
 from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 
-UNDEFINED_LANE = 0xFFFFFFFF
 # OpKill becomes a return.
 _CONTAINED = passing.ORDINARY - {op.Undef} | {op.Function, op.FunctionParameter, op.Label, op.FunctionEnd, op.Kill}
 
@@ -38,7 +37,7 @@ def danger_of(state: State, draft: Draft, limits: Limits, also_used: list[int]) 
             return f"%{inst.id} has no initial value"
         if inst.op == op.VectorShuffle and UNDEFINED_LANE in inst.args[2:]:
             return f"%{inst.id} has an undefined lane"
-        if inst.op == op.FunctionParameter and _is_shared(state, inst):
+        if inst.op == op.FunctionParameter and _points_to_shared_memory(state, inst):
             return f"other invocations may see what %{inst.id} points to"
     return None
 
@@ -49,7 +48,7 @@ def is_harmless_extension(state: State, inst: Inst) -> bool:
     return number not in (0, glsl.MatrixInverse) and effects.is_pure(state.module, inst)
 
 
-def _is_shared(state: State, pointer: Inst) -> bool:
+def _points_to_shared_memory(state: State, pointer: Inst) -> bool:
     return types.storage_class(state.module, pointer.type) not in (None, *OWN_MEMORY)
 
 

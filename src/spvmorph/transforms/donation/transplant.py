@@ -5,7 +5,6 @@ An instruction that cannot come is replaced by a copy of zero if it yields data,
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,16 +12,15 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import ExecutionModel, FunctionControl, LoopControl, StorageClass
 from spvmorph.ir.nodes import Function, Inst
-from spvmorph.ir.opcodes import BRANCHES, MERGES, RETURNS, TERMINATORS
+from spvmorph.ir.opcodes import BRANCHES, MERGES, PLAIN_CHAINS, RETURNS, TERMINATORS
+from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.donation.domains import FLOAT_FORMATS, PARTIAL, Demand, Domains
+from spvmorph.transforms.donation.domains import PARTIAL, Demand, Domains
 from spvmorph.transforms.donation.importer import Importer
-from spvmorph.transforms.donation.safety import UNDEFINED_LANE, is_harmless_extension
-from spvmorph.transforms.kinds.functions.fillers import filler
+from spvmorph.transforms.donation.safety import is_harmless_extension
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary import effects, rules
 from spvmorph.transforms.vocabulary.constants import part_types
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 _PORTABLE = effects.PURE - {op.Undef, op.ArrayLength, op.PtrEqual, op.PtrNotEqual} | {op.Phi}
 _SCREEN_DERIVATIVES = frozenset({op.DPdx, op.DPdy, op.Fwidth})
@@ -57,8 +55,7 @@ class Transplant:
         self._source, self._donor, self._livesafe = source, source.module, livesafe
         self._ids: dict[int, int] = {block.id: gen.fresh() for block in source.blocks}
         self._is_dead_fragment = not livesafe and rules.stages(gen.state) == {ExecutionModel.Fragment}
-        imports = gen.module.by_opcode[op.ExtInstImport]
-        self._glsl = next((inst.id for inst in imports if inst.args == effects.GLSL_SET), 0)
+        self._glsl = gen.module.find_text(op.ExtInstImport, effects.GLSL_SET)
         self.insts: list[Inst] = []
         self.defs: dict[int, Inst] = {}
         self._domains = Domains(gen.state, self.defs)
@@ -125,7 +122,7 @@ class Transplant:
 
     def _replace(self, inst: Inst) -> None:
         if type_id := self._data_type(inst):
-            self._emit(op.CopyObject, type_id, self._new_id(inst), [filler(self._gen, type_id)])
+            self._emit(op.CopyObject, type_id, self._new_id(inst), [self._gen.filler(type_id)])
 
     def _renamed(self, inst: Inst, start: int, stop: int) -> list[int] | None:
         args = inst.args[:stop]
@@ -267,7 +264,7 @@ class Transplant:
         return self._emit(op.BitwiseOr, type_id, gen.fresh(), [value, gen.splat(type_id, 1)]) if demand.low else value
 
     def _clamp(self, value: int, type_id: int, demand: Demand) -> int:
-        gen, packing = self._gen, FLOAT_FORMATS[types.width(self._host, type_id)]
+        gen, width = self._gen, types.width(self._host, type_id)
         ends = max(demand.low, _LEAST_FLOAT if demand.low > 0 else -_MOST_FLOAT), min(demand.high, _MOST_FLOAT)
-        bounds = [gen.splat(type_id, int.from_bytes(struct.pack(packing, end), "little")) for end in ends]
+        bounds = [gen.splat(type_id, types.float_bits(end, width)) for end in ends]
         return self._emit(op.ExtInst, type_id, gen.fresh(), [self._glsl, glsl.NClamp, value, *bounds])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spvmorph.ir.calls import is_entry_point
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.transforms.facts.synonyms import Synonyms
@@ -37,6 +38,10 @@ class Facts:
         twin.synonyms = self.synonyms.copy(module, twin.is_irrelevant)
         return twin
 
+    def dismantle(self) -> None:
+        """Break the cycles through the facts, so that they are freed with their module."""
+        vars(self).clear()
+
     def is_irrelevant(self, value: int) -> bool:
         """Whether any other value would do as well. That holds of all that a dead block computes, pointers aside."""
         if value in self.irrelevant_ids:
@@ -50,8 +55,8 @@ class Facts:
         return _note(self.dead_blocks, label, label in self.module.blocks)
 
     def mark_livesafe(self, function: int) -> bool:
-        is_entry_point = any(user.op == op.EntryPoint for user in self.module.users.get(function, ()))
-        return _note(self.livesafe_functions, function, function in self.module.function_by_id and not is_entry_point)
+        found = self.module.function_by_id.get(function)
+        return _note(self.livesafe_functions, function, found is not None and not is_entry_point(found))
 
     def mark_irrelevant(self, value: int) -> bool:
         return _note(self.irrelevant_ids, value, self._may_be_irrelevant(value, pointer=False))

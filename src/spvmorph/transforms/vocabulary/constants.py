@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
+from spvmorph.ir.operands import MAX_ARGS
 from spvmorph.transforms.state import State
 
 
@@ -56,4 +57,4 @@ def part_types(state: State, composite_type: int) -> list[int]:
     if inst.op == op.TypeStruct:
         return inst.args
     count = types.part_count(state.module, composite_type)
-    return inst.args[:1] * count if count < 0xFFFF - 3 else []
+    return inst.args[:1] * count if count < MAX_ARGS else []

@@ -10,17 +10,12 @@ from spvmorph.ir.calls import call_sites, owner_of_parameter
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import CONSTANTS, REMARKS, of_class
+from spvmorph.ir.opcodes import CONSTANTS, REMARKS, SHIFTS, of_class
+from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.effects import PURE, is_debug, root_of
-from spvmorph.transforms.vocabulary.memory import (
-    OWN_MEMORY,
-    PLAIN_CHAINS,
-    READ_ONLY,
-    class_of,
-    is_arrayed_interface,
-)
-from spvmorph.transforms.vocabulary.placement import available_before
+from spvmorph.transforms.vocabulary.memory import DERIVING, OWN_MEMORY, READ_ONLY, class_of, is_arrayed_interface
+from spvmorph.transforms.vocabulary.placement import available_before, is_dead
 
 # These give a defined result for all defined operands.
 TOTAL = (PURE & of_class("Relational_and_Logical")) | {
@@ -31,8 +26,6 @@ TOTAL = (PURE & of_class("Relational_and_Logical")) | {
 }  # fmt: skip
 # Where these are undefined, so is the whole run.
 _DEFINED_IF_RUN = TOTAL | CONSTANTS | {op.UDiv, op.UMod, op.SDiv}
-_SHIFTS = (op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArithmetic)
-_DERIVING = (*PLAIN_CHAINS, op.CopyObject)
 _FILLED_BY_HOST = READ_ONLY | {StorageClass.StorageBuffer}
 # The most instructions that one question looks at.
 _REACH = 48
@@ -91,9 +84,9 @@ def _sources(state: State, inst: Inst) -> list[int] | None:
     opcode, args, module = inst.op, inst.args, state.module
     if state.defs[inst.type].op == op.TypePointer:
         return _written_through(state, inst)
-    if opcode in _DEFINED_IF_RUN or (opcode == op.VectorShuffle and 0xFFFFFFFF not in args):
+    if opcode in _DEFINED_IF_RUN or (opcode == op.VectorShuffle and UNDEFINED_LANE not in args):
         return inst.used_ids
-    if opcode in _SHIFTS:
+    if opcode in SHIFTS:
         amount = types.constant_bits(module, args[1])
         return args[:1] if amount is not None and amount < types.width(module, inst.type) else None
     if opcode == op.Phi:
@@ -106,7 +99,7 @@ def _sources(state: State, inst: Inst) -> list[int] | None:
     if opcode == op.FunctionParameter:
         function = owner_of_parameter(module, inst)
         position = 1 + function.params.index(inst)
-        return [call.args[position] for call in call_sites(function) if call.home.id not in state.facts.dead_blocks]
+        return [call.args[position] for call in call_sites(function) if not is_dead(state, call)]
     return None
 
 
@@ -122,7 +115,7 @@ def _written_through(state: State, pointer: Inst) -> list[int] | None:
     for user in users:
         if user.op == op.Load or user.op in REMARKS or not user.block or user.block.id in state.facts.dead_blocks:
             continue
-        if user.op in _DERIVING:
+        if user.op in DERIVING:
             sources.append(user.id)
         elif user.op == op.Store:
             sources.append(user.args[1])

@@ -13,7 +13,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.placement import before_use, is_reachable
-from spvmorph.transforms.vocabulary.replaceable import is_free, operand_hazard
+from spvmorph.transforms.vocabulary.replaceable import takes_equal_value
 from spvmorph.transforms.vocabulary.sites import Use
 
 _DRAWS = 10
@@ -30,6 +30,10 @@ class Detour(EmittingStep):
     def detour(self, code: Emitter, value: Inst) -> int:
         """Write the code, and return the id of a value of the same type that is equal."""
         raise NotImplementedError
+
+    def site(self, state: State) -> Inst:
+        """The instruction that the code goes before."""
+        return before_use(self.use.user.get(state.module), self.use.position)
 
     def applies(self, state: State) -> bool:
         user = self.use.find(state.module)
@@ -52,8 +56,7 @@ def _is_open(state: State, user: Inst, position: int) -> bool:
         and value.op not in (op.Function, op.Undef)
         and value.id not in state.module.decorations
         and not state.facts.is_irrelevant(value.id)
-        and is_free(state, user, position)
-        and not operand_hazard(state, user, position)
+        and takes_equal_value(state, user, position)
         and is_reachable(before_use(user, position).home)
     )
 

@@ -1,18 +1,27 @@
-"""Adding and dropping control-flow edges."""
+"""Adding and dropping control-flow edges, and the inputs that phis take along them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
-from spvmorph.ir.nodes import Block, Function
+from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import BRANCHES, REMARKS
 
 
 def edge_count(block: Block) -> int:
     """How many branch operands name the block; one predecessor may have several."""
     return sum([user.op in BRANCHES for user in block.function.module.users[block.id]])
+
+
+def phi_inputs(phi: Inst) -> dict[Block, int]:
+    blocks = phi.home.function.module.blocks
+    return {blocks[label]: value for value, label in zip(phi.args[::2], phi.args[1::2], strict=True)}
+
+
+def phi_args(inputs: Mapping[Block, int]) -> list[int]:
+    return [word for source, value in inputs.items() for word in (value, source.id)]
 
 
 def add_phi_inputs(module: Module, block: Block, predecessor: int, values: Sequence[int]) -> None:
@@ -58,8 +67,7 @@ def _blocks_using(home: Block) -> list[Block]:
     for inst in home.insts:
         for user in module.users.get(inst.id, ()):
             if user.op == op.Phi:
-                pairs = zip(user.args[::2], user.args[1::2], strict=True)
-                found.update({module.blocks[label]: None for value, label in pairs if value == inst.id})
+                found.update({source: None for source, value in phi_inputs(user).items() if value == inst.id})
             elif user.block and user.op not in REMARKS:
                 found[user.block] = None
     return [block for block in found if block is not home and home.function.dominance.reaches(block)]

@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.record import fresh
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary.constants import find_constant
+from spvmorph.transforms.vocabulary.decorations import decorate
 from spvmorph.transforms.vocabulary.effects import GLSL_SET
 
 
@@ -54,13 +56,30 @@ class Emitter:
         return inst.id
 
     def glsl(self, number: int, type_id: int, *args: int) -> int:
-        imports = self.module.by_opcode[op.ExtInstImport]
-        imported = next((inst.id for inst in imports if inst.args == GLSL_SET), 0)
-        return self.emit(op.ExtInst, type_id, imported or self.declare(op.ExtInstImport, 0, *GLSL_SET), number, *args)
+        return self.emit(op.ExtInst, type_id, self.text(op.ExtInstImport, GLSL_SET), number, *args)
+
+    def spread(self, condition: int, type_id: int) -> int:
+        """The condition once for each lane of the type, as an OpSelect needs it before SPIR-V 1.4."""
+        lanes = types.lane_count(self.module, type_id)
+        if lanes == 1:
+            return condition
+        return self.emit(op.CompositeConstruct, self.vector_type(self.type(op.TypeBool), lanes), *[condition] * lanes)
 
     def declare(self, opcode: int, type_id: int, *args: int) -> int:
         """A new module-level instruction, even if there is one like it."""
         return self.module.declare(Inst(opcode, type_id, self.fresh_for_declaration(), list(args))).id
+
+    def built_in(self, built_in: int, type_id: int) -> int:
+        """A new input variable, listed by the module's only entry point."""
+        variable = self.declare(op.Variable, self.type(op.TypePointer, StorageClass.Input, type_id), StorageClass.Input)
+        decorate(self.state, variable, Decoration.BuiltIn, built_in)
+        (entry,) = self.module.by_opcode[op.EntryPoint]
+        self.module.rewrite(entry, op.EntryPoint, [*entry.args, variable])
+        return variable
+
+    def text(self, opcode: int, words: list[int]) -> int:
+        """The first OpExtInstImport or OpString with these words."""
+        return self.module.find_text(opcode, words) or self.declare(opcode, 0, *words)
 
     def type(self, opcode: int, *args: int) -> int:
         """The first such type, but never an array or struct with decorations. The kind checks that it is allowed."""
@@ -77,6 +96,9 @@ class Emitter:
         """A firm one, with no decorations."""
         found = find_constant(self.state, opcode, type_id, args)
         return found if found and found not in self.module.decorations else self.declare(opcode, type_id, *args)
+
+    def null(self, type_id: int) -> int:
+        return self.constant(op.ConstantNull, type_id)
 
     def numbers(self, type_id: int, lanes: Sequence[int]) -> int:
         """A scalar or vector constant of booleans or numbers, whose lanes take their bits from `lanes` in a ring."""

@@ -8,12 +8,14 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, ExecutionModel, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS
+from spvmorph.ir.opcodes import ACCESS_CHAINS, PLAIN_CHAINS
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.effects import root_of
+from spvmorph.transforms.vocabulary.placement import is_dead
 
-PLAIN_CHAINS = (op.AccessChain, op.InBoundsAccessChain)
+# These give a pointer to all or part of what their first operand points to.
+DERIVING = (*PLAIN_CHAINS, op.CopyObject)
 OWN_MEMORY = frozenset({StorageClass.Function, StorageClass.Private})
 DESCRIPTORS = frozenset({StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer})
 STAGE_INTERFACE = frozenset({StorageClass.Input, StorageClass.Output})
@@ -30,7 +32,6 @@ _ARRAYED_STAGES = frozenset({
     ExecutionModel.TessellationControl, ExecutionModel.TessellationEvaluation, ExecutionModel.Geometry,
     ExecutionModel.MeshEXT, ExecutionModel.MeshNV, ExecutionModel.TaskNV,
 })  # fmt: skip
-_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
 
 
 def find_pointer(state: State, pointer_id: int) -> Inst | None:
@@ -47,10 +48,6 @@ def class_of(state: State, pointer: Inst) -> int:
 
 def pointee_of(state: State, pointer: Inst) -> int:
     return types.pointee(state.module, pointer.type)
-
-
-def is_dead(state: State, inst: Inst) -> bool:
-    return inst.home.id in state.facts.dead_blocks
 
 
 def indexed_types(state: State, chain: Inst) -> Iterator[tuple[Inst, int]]:
@@ -93,7 +90,7 @@ def any_qualifiers(state: State, pointer: Inst) -> set[int]:
 def block_kind(state: State, pointer: Inst) -> int:
     """Block or BufferBlock, if the pointee is one or an array of them; else 0."""
     inst = state.defs.get(pointee_of(state, pointer))
-    while inst and inst.op in _ARRAYS:
+    while inst and inst.op in types.ARRAYS:
         inst = state.defs[inst.args[0]]
     found = types.decorations_of(state.module, inst.id) if inst else {}
     return next((kind for kind in (Decoration.Block, Decoration.BufferBlock) if kind in found), 0)
@@ -103,7 +100,7 @@ def is_descriptor_array(state: State, pointer: Inst) -> bool:
     storage_class = class_of(state, pointer)
     return (
         storage_class in DESCRIPTORS
-        and types.opcode_of(state.module, pointee_of(state, pointer)) in _ARRAYS
+        and types.opcode_of(state.module, pointee_of(state, pointer)) in types.ARRAYS
         and (storage_class == StorageClass.UniformConstant or block_kind(state, pointer) != 0)
     )
 
@@ -130,11 +127,6 @@ def has_memory_operands(access: Inst) -> bool:
     return any(access.args[1 if access.op == op.Load else 2 :])
 
 
-def _is_new_to(state: State, pointer: Inst, site: Inst) -> bool:
-    is_global = pointer.block is None and pointer.op == op.Variable
-    return is_global and not rules.may_use_global(state, pointer, site.home.function)
-
-
 def may_access(state: State, pointer: Inst, site: Inst) -> bool:
     """Whether the storage class, the stages and the interface lists surely allow a plain access before `site`."""
     storage_class = class_of(state, pointer)
@@ -143,7 +135,7 @@ def may_access(state: State, pointer: Inst, site: Inst) -> bool:
     if storage_class not in _ORDINARY or (storage_class == StorageClass.Output and is_shared(state, pointer)):
         return False
     needs_no_listing = storage_class in DESCRIPTORS and state.module.version < rules.SPIRV_1_4
-    return needs_no_listing or not _is_new_to(state, pointer, site)
+    return needs_no_listing or rules.may_name(state, pointer, site.home.function)
 
 
 def naming_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
@@ -151,7 +143,8 @@ def naming_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
     storage_class = class_of(state, pointer)
     if storage_class in OWN_MEMORY:
         return None
-    if _is_new_to(state, pointer, site) and all(known.variable != pointer.id for known in state.facts.uniforms):
+    is_new = not rules.may_name(state, pointer, site.home.function)
+    if is_new and all(known.variable != pointer.id for known in state.facts.uniforms):
         return f"%{pointer.id} is not in use, so nothing need be bound to it"
     if storage_class in STAGE_INTERFACE and Decoration.BuiltIn in state.remembered(
         _member_decorations, pointee_of(state, pointer)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import MERGES, TERMINATORS
+from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.sites import Site
 
 _DEBUG_FUNCTION_DEFINITION = 101
@@ -42,6 +45,10 @@ def is_reachable(block: Block) -> bool:
     return block.function.dominance.reaches(block)
 
 
+def is_dead(state: State, inst: Inst) -> bool:
+    return inst.home.id in state.facts.dead_blocks
+
+
 def available_before(value: Inst, site: Inst) -> bool:
     """Whether an instruction just before `site` may use the value. In unreachable code only variables may be."""
     home, block = value.block, site.block
@@ -55,6 +62,17 @@ def available_before(value: Inst, site: Inst) -> bool:
     return home is not block or value.op == op.Label or block.insts.index(value) < block.insts.index(site)
 
 
+def offers(state: State, value: int, type_id: int, site: Inst) -> bool:
+    """Whether the id has that type and is available before the site."""
+    inst = state.defs.get(value)
+    return inst is not None and inst.type == type_id and available_before(inst, site)
+
+
+def all_available(state: State, values: Iterable[int], site: Inst) -> bool:
+    defs = state.defs
+    return all(value in defs and available_before(defs[value], site) for value in values)
+
+
 def available_at_use(value: Inst, user: Inst, position: int) -> bool:
     """Whether the operand at `position` may hold the value. A phi uses it at the end of its predecessor."""
     if value.block is None:
@@ -64,14 +82,19 @@ def available_at_use(value: Inst, user: Inst, position: int) -> bool:
     if value is user or not dominance.reaches(block):
         return False
     if user.op == op.Phi:
-        return dominance.dominates(value.block, block.function.module.blocks[user.args[position + 1]])
+        return dominance.dominates(value.block, place_of_use(user, position))
     return available_before(value, user)
+
+
+def place_of_use(user: Inst, position: int) -> Block:
+    """A phi uses a value at the end of the predecessor that it comes from."""
+    return user.home.function.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.home
 
 
 def before_use(user: Inst, position: int) -> Inst:
     """The instruction before which to compute a new value for this operand."""
     if user.op == op.Phi:
-        return block_end(user.home.function.module.blocks[user.args[position + 1]])
+        return block_end(place_of_use(user, position))
     return block_end(user.home) if user.op in TERMINATORS else user
 
 
@@ -89,3 +112,16 @@ def parts_sampled_image(site: Inst) -> bool:
     position = block.insts.index(site)
     images = {inst.id for inst in block.insts[:position] if inst.op == op.SampledImage}
     return bool(images) and any(not images.isdisjoint(inst.used_ids) for inst in block.insts[position:])
+
+
+def parts_entry_block(site: Inst) -> bool:
+    """Whether a cut before `site` would take something out of the entry block that must stay there."""
+    block = site.home
+    return block is block.function.blocks[0] and any(
+        belongs_in_entry_block(block.function.module, later) for later in block.insts[block.insts.index(site) :]
+    )
+
+
+def can_cut_before(site: Inst) -> bool:
+    """Whether the module stays valid if a new block starts at this ordinary site."""
+    return not (site.home.is_loop_header or parts_sampled_image(site) or parts_entry_block(site))

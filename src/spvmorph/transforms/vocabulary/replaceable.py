@@ -10,13 +10,12 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ImageOperands, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS, of_class
+from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS, PLAIN_CHAINS, of_class
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.effects import GLSL_INTERPOLATIONS, PURE, glsl_instruction
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS
 
 # Any operand of these that holds data may be computed.
 _ALL_FREE = (PURE - ACCESS_CHAINS) | of_class("Derivative") | {
@@ -97,3 +96,8 @@ def operand_hazard(state: State, user: Inst, position: int) -> str | None:
     if memory.class_of(state, base) == StorageClass.Output and memory.is_arrayed_interface(state, base):
         return "an invocation must be seen to index its own output"
     return None
+
+
+def takes_equal_value(state: State, user: Inst, position: int) -> bool:
+    """Whether an equal value that is computed may stand there, with neither defect nor hazard."""
+    return is_free(state, user, position) and not operand_hazard(state, user, position)

@@ -1,25 +1,23 @@
 """Module-wide rules, kept here so that no kind has to remember them: what the version, the capabilities and the
-stages allow, which types may go where, interface lists, and the decorations that must not be lost.
+stages allow, which types may go where, and interface lists.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from spvmorph.ir import types
 from spvmorph.ir.calls import callers_closure
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Capability, Decoration, ExecutionModel, MemoryModel, StorageClass
+from spvmorph.ir.grammar.enums import Capability, Decoration, ExecutionModel, StorageClass
 from spvmorph.ir.grammar.tables import CAPABILITIES, INSTRUCTIONS
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.ir.operands import string_words
-from spvmorph.ir.text import enumerant_name
 from spvmorph.transforms.state import State
 
-SPIRV_1_1, SPIRV_1_3, SPIRV_1_4, SPIRV_1_5, SPIRV_1_6 = 0x10100, 0x10300, 0x10400, 0x10500, 0x10600
+SPIRV_1_3, SPIRV_1_4, SPIRV_1_5, SPIRV_1_6 = 0x10300, 0x10400, 0x10500, 0x10600
 
-_ARITHMETIC_CAPABILITIES = {
+ARITHMETIC_CAPABILITIES = {
     (op.TypeInt, 8): Capability.Int8,
     (op.TypeInt, 16): Capability.Int16,
     (op.TypeInt, 64): Capability.Int64,
@@ -32,12 +30,6 @@ _WORKGROUP_STAGES = frozenset({
 })  # fmt: skip
 _LAYOUT = frozenset({Decoration.Offset, Decoration.ArrayStride, Decoration.MatrixStride})
 _BLOCKS = frozenset({Decoration.Block, Decoration.BufferBlock})
-# Losing one of these can change a result. Losing RelaxedPrecision can too, on a device that honours it.
-MEANINGFUL_DECORATIONS = frozenset({
-    Decoration.NoContraction, Decoration.NonUniform, Decoration.RelaxedPrecision, Decoration.FPRoundingMode,
-    Decoration.FPFastMathMode, Decoration.Volatile, Decoration.Coherent, Decoration.Aliased, Decoration.AliasedPointer,
-    Decoration.RestrictPointer,
-})  # fmt: skip
 
 # Capabilities, versions and stages
 
@@ -69,16 +61,12 @@ def allows_opcode(state: State, opcode: int) -> bool:
 
 def allows_number(state: State, type_opcode: int, width: int) -> bool:
     """Whether integers or floats of this width can be computed with, not only loaded and stored."""
-    return width == 32 or has_capability(state, _ARITHMETIC_CAPABILITIES.get((type_opcode, width), -1))
+    return width == 32 or has_capability(state, ARITHMETIC_CAPABILITIES.get((type_opcode, width), -1))
 
 
 def allows_twin_targets(state: State) -> bool:
     """Whether a conditional branch may name one label twice."""
     return state.module.version < SPIRV_1_6 and not has_extension(state, "SPV_KHR_maximal_reconvergence")
-
-
-def uses_vulkan_memory_model(state: State) -> bool:
-    return any(inst.args[1] == MemoryModel.Vulkan for inst in state.module.by_opcode[op.MemoryModel])
 
 
 def stages(state: State) -> set[int]:
@@ -150,6 +138,12 @@ def is_plain(state: State, type_id: int) -> bool:
     return found.is_data and not found.has_block
 
 
+def is_small(state: State, type_id: int, max_scalars: int) -> bool:
+    """Whether the type is plain, and holds no more scalars than that."""
+    found = traits(state, type_id)
+    return 0 < found.scalars <= max_scalars and not found.has_block
+
+
 def can_hold(state: State, storage_class: int, type_id: int) -> bool:
     """Whether a new Function, Private or Workgroup variable may have this pointee type."""
     if not is_plain(state, type_id):
@@ -202,25 +196,6 @@ def may_use_global(state: State, variable: Inst, function: Function) -> bool:
     return all(entry.args[1] in reaching for entry in entries)
 
 
-# Decorations
-
-
-def decorate(state: State, target: int, decoration: int, *operands: int) -> None:
-    state.module.declare(Inst(op.Decorate, 0, 0, [target, decoration, *operands]))
-
-
-def copy_decorations(state: State, source: int, target: int) -> None:
-    for inst in list(state.module.decorations.get(source, ())):
-        if inst.op == op.GroupDecorate:
-            state.module.declare(Inst(inst.op, 0, 0, [inst.args[0], target]))
-        else:
-            state.module.declare(inst.renamed({source: target}))
-
-
-def decoration_at_stake(state: State, ids: Iterable[int]) -> str | None:
-    """The hazard of a step that computes these values anew without their decorations."""
-    for value in filter(state.module.decorations.__contains__, ids):
-        lost = MEANINGFUL_DECORATIONS.intersection(types.decorations_of(state.module, value))
-        if lost and not state.facts.is_irrelevant(value):
-            return f"%{value} is {enumerant_name(Decoration, min(lost))}, and what stands in for it is not"
-    return None
+def may_name(state: State, value: Inst, function: Function) -> bool:
+    """As `may_use_global`, of any value: only a module-level variable can widen an interface."""
+    return value.op != op.Variable or value.block is not None or may_use_global(state, value, function)

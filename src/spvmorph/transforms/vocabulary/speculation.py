@@ -8,15 +8,14 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS
+from spvmorph.ir.opcodes import ACCESS_CHAINS, DYNAMIC_LANES
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.effects import CONVERGENT, INTEGER_DIVISIONS, functions_executing
 
 _SIGNED_DIVISIONS = frozenset({op.SDiv, op.SRem, op.SMod})
-_DYNAMIC_LANES = frozenset({op.VectorExtractDynamic, op.VectorInsertDynamic})
-_PARTIAL = INTEGER_DIVISIONS | _DYNAMIC_LANES | ACCESS_CHAINS
+_PARTIAL = INTEGER_DIVISIONS | DYNAMIC_LANES | ACCESS_CHAINS
 _FIT_FOR_ANY_VALUE = frozenset({Decoration.RelaxedPrecision, Decoration.NoContraction, Decoration.NonUniform})
 
 
@@ -33,7 +32,7 @@ def _is_always_defined(state: State, inst: Inst) -> bool:
     module = state.module
     if inst.op in INTEGER_DIVISIONS:
         divisor = state.defs[inst.args[1]]
-        lanes = divisor.args if divisor.op == op.ConstantComposite else [divisor.id]
+        lanes = types.constant_lanes(divisor)
         minus_one = (1 << types.width(module, divisor.type)) - 1 if inst.op in _SIGNED_DIVISIONS else 0
         is_firm = not state.facts.is_irrelevant(divisor.id)
         return is_firm and all(_firm_bits(state, lane) not in (None, 0, minus_one) for lane in lanes)

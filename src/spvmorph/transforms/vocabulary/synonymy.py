@@ -24,31 +24,13 @@ def may_have_synonym(state: State, value: Inst) -> bool:
     return not state.facts.is_irrelevant(value.id)
 
 
-def lane_opcode(module: Module, type_id: int) -> int:
-    """The opcode of a vector's component type, or of any other type itself."""
-    return types.opcode_of(module, types.lane_type(module, type_id))
-
-
-def are_equal_up_to_sign(module: Module, first_type: int, second_type: int) -> bool:
-    return first_type == second_type or (
-        lane_opcode(module, first_type) == lane_opcode(module, second_type) == op.TypeInt
-        and types.lane_count(module, first_type) == types.lane_count(module, second_type)
-        and types.width(module, first_type) == types.width(module, second_type)
-    )
-
-
-def float_one(width: int) -> int:
-    """The bits of 1.0: a zero fraction, and an exponent with all bits but the highest set."""
-    return (1 << width - 2) - (1 << _FRACTION_BITS[width])
-
-
 def is_ordinary_float(module: Module, value: Inst) -> bool:
     """Whether each lane is surely a normal number or +0.0, which no device flushes, quietens or changes in sign."""
     width = types.width(module, value.type)
     if value.op in (op.ConvertSToF, op.ConvertUToF):
         return width >= 32
     infinity = (1 << width - 1) - (1 << _FRACTION_BITS.get(width, width - 1))
-    for lane in value.args if value.op == op.ConstantComposite else [value.id]:
+    for lane in types.constant_lanes(value):
         bits = types.constant_bits(module, lane)
         if bits is None or (bits and (bits & infinity) in (0, infinity)):
             return False

@@ -6,35 +6,31 @@ from collections.abc import Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
-from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import SPEC_CONSTANTS
+from spvmorph.ir.opcodes import FIXED_CONSTANTS, SPEC_CONSTANTS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.arithmetic import identities
 from spvmorph.transforms.kinds.arithmetic.terms import ConstantEmitter, Term
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
+from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
-from spvmorph.transforms.vocabulary.synonymy import lane_opcode
 
 _OPENS = ("obfuscate_constants", "integer_identity", "resize_round_trip", "spec_constant_expression")
 _INTEGER, _PLAIN, _BOOLEAN = (
     list(table.values()) for table in (identities.INTEGER, identities.PLAIN, identities.BOOLEAN)
 )
 _NOT_IN_WGSL = [list(identities.INTEGER).index(name) for name in ("CARRY_BORROW", "HIGH_HALF", "SIGNED_HIGH_HALF")]
-_WIDTH_CAPABILITIES = {8: Capability.Int8, 16: Capability.Int16, 64: Capability.Int64}
-_FIXED_CONSTANTS = (op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull)
 
 
 def _is_integer(state: State, value: Inst) -> bool:
-    return lane_opcode(state.module, value.type) == op.TypeInt
+    return types.lane_opcode(state.module, value.type) == op.TypeInt
 
 
 def _is_boolean(state: State, value: Inst) -> bool:
-    return lane_opcode(state.module, value.type) == op.TypeBool
+    return types.lane_opcode(state.module, value.type) == op.TypeBool
 
 
 def _edge_words(gen: Builder, value: Inst) -> list[int]:
@@ -102,7 +98,7 @@ class SpecConstantExpression(Detour, number=1012, attempts=8, opens=_OPENS):
 
     @staticmethod
     def _rows(state: State, value: Inst) -> list[identities.Identity]:
-        if value.op not in _FIXED_CONSTANTS and value.op not in SPEC_CONSTANTS:
+        if value.op not in FIXED_CONSTANTS and value.op not in SPEC_CONSTANTS:
             return []
         return _PLAIN if _is_integer(state, value) else _BOOLEAN if _is_boolean(state, value) else []
 
@@ -147,8 +143,7 @@ class _WidthDetour(Detour):
     def propose(cls, gen: Builder) -> None:
         use, value = random_use(gen, _is_integer)
         width = gen.pick([width for width in (8, 16, 32, 64) if width != types.width(gen.module, value.type)])
-        if width != 32:
-            require_capability(gen, _WIDTH_CAPABILITIES[width])
+        require_integers(gen, width)
         gen.take(cls([], [], use, width, gen.chance()))
 
 
@@ -178,7 +173,7 @@ class BitcastRoundTrip(_WidthDetour, number=1014, attempts=8, opens=_OPENS):
         width = types.width(state.module, value.type)
         lanes, rest = divmod(width * types.lane_count(state.module, value.type), self.width)
         # Joining lanes would spread one undefined lane to the others.
-        return not rest and 1 <= lanes <= 4 and (self.width < width or value.op in _FIXED_CONSTANTS)
+        return not rest and 1 <= lanes <= 4 and (self.width < width or value.op in FIXED_CONSTANTS)
 
     def detour(self, code: Emitter, value: Inst) -> int:
         x = Term(code, value.id)
@@ -192,7 +187,7 @@ class PackRoundTrip(Detour, number=1015, attempts=4, opens=_OPENS, share=0.3):
     """Sends two small fields of a 32-bit integer operand through PackHalf2x16 and UnpackHalf2x16."""
 
     def fits(self, state: State, value: Inst) -> bool:
-        return state.defs[value.type].op == op.TypeInt and state.defs[value.type].args[0] == 32
+        return types.is_int32(state.module, value.type)
 
     def detour(self, code: Emitter, value: Inst) -> int:
         x = Term(code, value.id).unsigned

@@ -93,9 +93,6 @@ class Term:
     def __sub__(self, other: Term | int) -> Term:
         return self.apply(op.ISub, other)
 
-    def __rsub__(self, other: int) -> Term:
-        return self.constant(other) - self
-
     def __mul__(self, other: Term | int) -> Term:
         return self.apply(op.IMul, other)
 

@@ -10,7 +10,7 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary.edges import edge_count
+from spvmorph.transforms.vocabulary.edges import edge_count, phi_args, phi_inputs
 
 
 class AddLoopPreheader(Step, number=63, attempts=3, opens=("duplicate_region_with_selection", "outline_function")):
@@ -43,13 +43,12 @@ class AddLoopPreheader(Step, number=63, attempts=3, opens=("duplicate_region_wit
         ]
         phis, phi_ids = [], iter(self.phi_ids)
         for phi in header.phis:
-            inputs = dict(zip(phi.args[1::2], phi.args[::2], strict=True))
+            inputs = phi_inputs(phi)
             if len(inputs) == 2:
                 module.set_arg(phi, 3 if phi.args[1] == back_edge.id else 1, self.fresh_id)
                 continue
-            carried = inputs.pop(back_edge.id)
-            args = [word for label, value in inputs.items() for word in (value, label)]
-            phis.append(Inst(op.Phi, phi.type, next(phi_ids), args))
+            carried = inputs.pop(back_edge)
+            phis.append(Inst(op.Phi, phi.type, next(phi_ids), phi_args(inputs)))
             module.rewrite(phi, op.Phi, [phis[-1].id, self.fresh_id, carried, back_edge.id])
         module.insert_block_before(header, Block(self.fresh_id, [*phis, Inst(op.Branch, 0, 0, [header.id])]))
         for user, position in entries:

@@ -7,7 +7,7 @@ from spvmorph.ir.constructs import header_merging_at, loop_continuing_at, merges
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.control.split_block import split_before
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.record import fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -76,7 +76,7 @@ class ReplaceOpselectWithConditionalBranch(Step, number=74, attempts=4, opens=("
         select = gen.instruction(op.Select)
         if _has_one_condition(gen.state, select) and rules.is_plain(gen.state, select.type):
             if not _follows_plain_branch(select) or merges_naming(select.home):
-                split_before(gen, select)
+                cut_before(gen, select)
             first, second = gen.fresh_ids(2)
             gen.take(cls(select.id, *gen.pick([(first, second), (first, 0), (0, first)])))
 

@@ -9,7 +9,7 @@ from spvmorph.ir.constructs import continue_target, header_merging_at, merge_blo
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.control.split_block import split_before
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
@@ -81,7 +81,7 @@ class AddDeadBlock(Step, number=33, attempts=10, opens=_HIDES_THE_CONDITION + _F
     def propose(cls, gen: Builder) -> None:
         block = _random_source(gen)
         if not cls._has_room(block):
-            block = split_before(gen, gen.site(block))
+            cut_before(gen, gen.site(block))
         condition = gen.chance()
         gen.boolean(condition)
         gen.take(cls(gen.fresh(), block.id, condition))

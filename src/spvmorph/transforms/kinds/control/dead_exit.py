@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from spvmorph.ir import types
-from spvmorph.ir.constructs import nest_of
+from spvmorph.ir.calls import returns_value
+from spvmorph.ir.constructs import must_reach_back_edge
 from spvmorph.ir.dominance import Dominance
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ExecutionModel
@@ -13,7 +13,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import edges, rules
-from spvmorph.transforms.vocabulary.placement import available_before
+from spvmorph.transforms.vocabulary.placement import offers
 
 
 class ReplaceBranchFromDeadBlockWithExit(
@@ -29,10 +29,9 @@ class ReplaceBranchFromDeadBlockWithExit(
         block = state.module.blocks.get(self.block_id)
         if block is None or not _may_exit(state, block) or self.opcode not in _exits(state, block):
             return False
-        if self.opcode == op.ReturnValue:
-            value = state.defs.get(self.return_value_id)
-            if not value or value.type != block.function.inst.type or not available_before(value, block.terminator):
-                return False
+        result_type = block.function.inst.type
+        if self.opcode == op.ReturnValue and not offers(state, self.return_value_id, result_type, block.terminator):
+            return False
         return _has_bypass(block) or not _branches_back_to_own_dependant(block)
 
     def defect(self, state: State) -> str | None:
@@ -62,16 +61,12 @@ def _may_exit(state: State, block: Block) -> bool:
         return False
     if edges.edge_count(block.successors[0]) < 2 or edges.phi_reads_unreachable_code(block.function):
         return False
-    nest = nest_of(block)
-    while nest.loop and not nest.in_continue:
-        nest = nest_of(nest.loop)
-    return not nest.in_continue
+    return not must_reach_back_edge(block)
 
 
 def _exits(state: State, block: Block) -> list[int]:
-    is_void = types.opcode_of(state.module, block.function.inst.type) == op.TypeVoid
     may_kill = rules.stages(state) <= {ExecutionModel.Fragment}
-    return [op.Unreachable, op.Return if is_void else op.ReturnValue, *[op.Kill] * may_kill]
+    return [op.Unreachable, op.ReturnValue if returns_value(block.function) else op.Return, *[op.Kill] * may_kill]
 
 
 def _has_bypass(block: Block) -> bool:

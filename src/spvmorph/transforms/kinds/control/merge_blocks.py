@@ -10,9 +10,10 @@ from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.decorations import copy_decorations
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.effects import CONVERGENT, functions_executing
 from spvmorph.transforms.vocabulary.placement import is_reachable
+from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 
 class MergeBlocks(Step, number=23, attempts=10, share=0.35):
@@ -52,7 +53,7 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
         head, tail = self._blocks(state)
         if any(phi.id in state.module.decorations for phi in tail.phis):
             return "a phi's decorations pass to the value that replaces it"
-        if merges_naming(tail) and _converges(state, head):
+        if merges_naming(tail) and divergence_hazard(state, head.insts):
             return "an operation across invocations moves to where more of them take part"
         return None
 
@@ -64,7 +65,7 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
             module.remove(merge)
             merge = None
         for phi in tail.phis:
-            rules.copy_decorations(state, phi.id, phi.args[0])
+            copy_decorations(state, phi.id, phi.args[0])
             module.replace_uses(phi.id, phi.args[0])
             module.remove(phi)
         module.join(head, tail)
@@ -78,11 +79,3 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
 
 def _leaves_own_loop(head: Block, tail: Block) -> bool:
     return head.is_loop_header and head.insts[-2].args[0] == tail.id
-
-
-def _converges(state: State, block: Block) -> bool:
-    module = state.module
-    callees = [module.function_by_id[inst.args[0]] for inst in block.insts if inst.op == op.FunctionCall]
-    return any(inst.op in CONVERGENT for inst in block.insts) or (
-        bool(callees) and not functions_executing(module, CONVERGENT).isdisjoint(callees)
-    )

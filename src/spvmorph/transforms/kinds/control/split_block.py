@@ -8,7 +8,7 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block, can_insert_before, parts_sampled_image
+from spvmorph.transforms.vocabulary.placement import can_insert_before, parts_entry_block, parts_sampled_image
 from spvmorph.transforms.vocabulary.sites import Site
 
 
@@ -26,11 +26,7 @@ class SplitBlock(Step, number=2, attempts=16, opens=("add_dead_block", "add_dead
         return (is_lone_phi or can_insert_before(inst)) and not parts_sampled_image(inst)
 
     def defect(self, state: State) -> str | None:
-        inst = self.before.get(state.module)
-        block = inst.home
-        if block is block.function.blocks[0] and any(
-            belongs_in_entry_block(state.module, later) for later in block.insts[block.insts.index(inst) :]
-        ):
+        if parts_entry_block(self.before.get(state.module)):
             return "DebugFunctionDefinition must stay in the entry block"
         return None
 
@@ -47,8 +43,7 @@ class SplitBlock(Step, number=2, attempts=16, opens=("add_dead_block", "add_dead
         gen.take(cls(Site.of(gen.any_instruction()), gen.fresh()))
 
 
-def split_before(gen: Builder, inst: Inst) -> Block:
-    """Take the step that makes `inst` open a block. Returns the block that now branches to it."""
-    head = inst.home
+def cut_before(gen: Builder, inst: Inst) -> Block:
+    """Take the step that makes `inst` open a block, and give that block."""
     gen.need(SplitBlock(Site.of(inst), gen.fresh()))
-    return head
+    return inst.home

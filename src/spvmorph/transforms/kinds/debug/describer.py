@@ -27,12 +27,6 @@ _STRUCTURE, _GLSL, _DWARF_VERSION = 1, 2, 4
 IS_PUBLIC, IS_LOCAL = 3, 4
 
 
-def declare_string(code: Emitter, text: str) -> int:
-    words = string_words(text)
-    found = next((inst.id for inst in code.module.by_opcode[op.String] if inst.args == words), 0)
-    return found or code.declare(op.String, 0, *words)
-
-
 def may_describe(state: State) -> bool:
     """Whether the module may import the set, and has no other that a compiler could take for it."""
     imports = [inst.args for inst in state.module.by_opcode[op.ExtInstImport]]
@@ -44,7 +38,7 @@ def may_describe(state: State) -> bool:
 def described_type(state: State, type_id: int) -> int:
     """What a debugger shows for a value of the type, or 0 if that is not small data."""
     shown = types.pointee(state.module, type_id) or type_id
-    return shown if rules.is_plain(state, shown) and rules.traits(state, shown).scalars <= _MAX_SCALARS else 0
+    return shown if rules.is_small(state, shown, _MAX_SCALARS) else 0
 
 
 def definition_of(function: Function) -> Inst | None:
@@ -61,8 +55,7 @@ class Describer(Emitter):
     def __init__(self, state: State, step: EmittingStep, site: Inst) -> None:
         super().__init__(state, step, site)
         self.void = self.type(op.TypeVoid)
-        imported = next((inst.id for inst in self.module.by_opcode[op.ExtInstImport] if inst.args == _SET), 0)
-        self._set = imported or self.declare(op.ExtInstImport, 0, *_SET)
+        self._set = self.text(op.ExtInstImport, _SET)
         self._types: dict[int, int] = {}
         file = self.string(FILE_NAME)
         source = _first_user(self.module, file, SOURCE)
@@ -78,7 +71,7 @@ class Describer(Emitter):
         self.emit(op.ExtInst, self.void, self._set, number, *operands)
 
     def string(self, text: str) -> int:
-        return declare_string(self, text)
+        return self.text(op.String, string_words(text))
 
     def place(self, line: int) -> tuple[int, int, int]:
         """The operands Source, Line and Column."""

@@ -9,7 +9,7 @@ from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import TERMINATORS
 from spvmorph.ir.operands import string_words, words_string
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.debug.describer import FILE_NAME, declare_string
+from spvmorph.transforms.kinds.debug.describer import FILE_NAME
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -38,7 +38,7 @@ class AddLine(EmittingStep, number=1095, attempts=10, share=0.2):
 
     def apply(self, state: State) -> None:
         inst = self.before.get(state.module)
-        place = [declare_string(Emitter(state, self, inst), FILE_NAME), self.line, 0] if self.line else []
+        place = [Emitter(state, self, inst).text(op.String, string_words(FILE_NAME)), self.line, 0] if self.line else []
         state.module.add_prefix(inst, Inst(op.Line if place else op.NoLine, 0, 0, place))
 
     @classmethod

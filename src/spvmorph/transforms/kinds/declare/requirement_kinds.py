@@ -55,6 +55,12 @@ def require_capability(gen: Builder, capability: int) -> None:
         gen.need(AddCapability(capability))
 
 
+def require_integers(gen: Builder, width: int) -> None:
+    """Make sure that the module can compute with integers of this width, or end the attempt."""
+    if width != 32:
+        require_capability(gen, rules.ARITHMETIC_CAPABILITIES[op.TypeInt, width])
+
+
 class RaiseVersion(Step, number=1001, attempts=1, share=0.15):
     """Raises the module to a later version of SPIR-V, and fills its interface lists if that version asks it."""
 

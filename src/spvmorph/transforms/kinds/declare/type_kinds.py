@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from spvmorph.ir import types
+from spvmorph.ir.calls import MAX_PARAMETERS
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.nodes import Inst
@@ -233,7 +234,9 @@ class AddTypeFunction(_AddType, number=28, attempts=2, share=0.1):
     def defect(self, state: State) -> str | None:
         if any(state.defs[argument].op == op.TypeVoid for argument in self.argument_type_ids):
             return "a parameter cannot be void"
-        return "a function has at most 255 parameters" if len(self.argument_type_ids) > 255 else None
+        if len(self.argument_type_ids) > MAX_PARAMETERS:
+            return f"a function has at most {MAX_PARAMETERS} parameters"
+        return None
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

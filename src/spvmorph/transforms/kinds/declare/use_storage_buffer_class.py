@@ -11,9 +11,8 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.effects import is_debug
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS, block_kind, pointee_of
+from spvmorph.transforms.vocabulary.memory import DERIVING, block_kind, pointee_of
 
-_DERIVING = (*PLAIN_CHAINS, op.CopyObject)
 _TAKE_ANY_CLASS = ATOMICS | REMARKS | {op.Load, op.Store, op.CopyMemory, op.ArrayLength}
 
 
@@ -58,7 +57,7 @@ def _pointers(state: State) -> list[Inst]:
     ]
     for pointer in found:
         for user in dict.fromkeys(module.users.get(pointer.id, ())):
-            if user.op in _DERIVING:
+            if user.op in DERIVING:
                 found.append(user)
             elif user.op not in _TAKE_ANY_CLASS and not is_debug(module, user):
                 return []

@@ -9,18 +9,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvmorph.ir import types
-from spvmorph.ir.constructs import merge_block, nest_of
+from spvmorph.ir.constructs import foreign_merges, merge_block, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.flow.selectors import CaseKey
 from spvmorph.transforms.kinds.flow.switches import MAKES_SWITCHES, Switch, fall_into, find_switch
-from spvmorph.transforms.kinds.regions.spans import cut_before
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 
@@ -129,7 +129,7 @@ class AddFallThrough(FlowStep[NewCase], number=1034, attempts=3, opens=("add_swi
         if switch is None or block is None or not _never_selects(state, switch.selector, self.key.bits(switch.width)):
             return None
         arm = next((arm for arm, piece in switch.arms.items() if block in piece.blocks), block)
-        if arm is block or nest_of(block).construct is not switch.header or pieces.foreign_merges(block):
+        if arm is block or nest_of(block).construct is not switch.header or foreign_merges(block):
             return None
         exits = [merge_block(switch.header), *pieces.loop_exits(switch.header)]
         first_half = pieces.enclosed(arm, [block, *exits])

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from spvmorph.ir.constructs import merge_block
+from spvmorph.ir.constructs import foreign_merges, merge_block, must_reach_back_edge
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.flow.selectors import CaseKey, SelectorType
 from spvmorph.transforms.kinds.flow.switches import WORKS_ON_SWITCHES, fall_into
-from spvmorph.transforms.kinds.regions.spans import cut_before
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
 from spvmorph.transforms.vocabulary.placement import block_end
 from spvmorph.transforms.vocabulary.planned import Plan
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
@@ -42,10 +42,10 @@ class _FromConditional(FlowStep[Plan]):
         exits = [merge_block(header), *pieces.loop_exits(header)]
         are_apart = all(
             arm in exits
-            or (pieces.entries(arm) == [header] and not pieces.foreign_merges(arm) and pieces.enclosed(arm, exits))
+            or (pieces.entries(arm) == [header] and not foreign_merges(arm) and pieces.enclosed(arm, exits))
             for arm in header.successors
         )
-        return header if are_apart and len(pieces.foreign_merges(exits[0])) == 1 else None
+        return header if are_apart and len(foreign_merges(exits[0])) == 1 else None
 
     def selector(self, code: Editor, header: Block) -> int:
         type_id = self.selector_type.declared(code)
@@ -70,7 +70,7 @@ class ConditionalToSwitch(_FromConditional[Block], number=1030, attempts=3, open
 
     def plan(self, state: State) -> Block | None:
         header = self.conditional(state) if 0 <= self.default <= _DEAD_END else None
-        return None if header and self.default == _DEAD_END and pieces.must_reach_back_edge(header) else header
+        return None if header and self.default == _DEAD_END and must_reach_back_edge(header) else header
 
     def carry_out(self, state: State, header: Block) -> None:
         code = Editor(state, self, header.terminator)
@@ -104,7 +104,7 @@ class ConditionalToFallThrough(_FromConditional[pieces.Span], number=1043, attem
         if span is None or divergence_hazard(state, span.piece.insts):
             return None
         is_inside = not any(arm in pieces.loop_exits(header) for arm in header.successors)
-        return span if is_inside and not (self.default == _NEITHER and pieces.must_reach_back_edge(header)) else None
+        return span if is_inside and not (self.default == _NEITHER and must_reach_back_edge(header)) else None
 
     def carry_out(self, state: State, span: pieces.Span) -> None:
         header = state.module.blocks[self.header]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from spvmorph.ir.constructs import continue_target, merge_block, nest_of
+from spvmorph.ir.calls import called_size
+from spvmorph.ir.constructs import continue_target, foreign_merges, merge_block, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import LoopControl
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep, phi_inputs
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary.edges import add_phi_inputs
-from spvmorph.transforms.vocabulary.passing import inlined_size
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.edges import add_phi_inputs, phi_inputs
+from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
 from spvmorph.transforms.vocabulary.placement import is_reachable
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
@@ -40,7 +40,7 @@ def _find_loop(state: State, label: int) -> Loop | None:
         return None
     merge = merge_block(header)
     piece = pieces.enclosed(header, [merge])
-    if piece is None or not is_reachable(merge) or len(pieces.foreign_merges(merge)) != 1:
+    if piece is None or not is_reachable(merge) or len(foreign_merges(merge)) != 1:
         return None
     latches = [source for source in header.predecessors if source in piece.blocks]
     if len(latches) != 1 or not is_reachable(latches[0]) or not piece.blocks.keys() >= set(pieces.entries(merge)):
@@ -56,10 +56,9 @@ def _find_loop(state: State, label: int) -> Loop | None:
     return Loop(header, latch, [block for block in header.function.blocks if block in piece.blocks], escaping)
 
 
-def _is_small(state: State, blocks: list[Block]) -> bool:
+def _is_small(blocks: list[Block]) -> bool:
     insts = [inst for block in blocks for inst in block.insts]
-    callees = [state.module.function_by_id[inst.args[0]] for inst in insts if inst.op == op.FunctionCall]
-    return len(insts) + sum([inlined_size(callee, _MAX_COPIED) for callee in callees]) <= _MAX_COPIED
+    return len(insts) + called_size(insts, _MAX_COPIED) <= _MAX_COPIED
 
 
 def _isolate(code: Editor, loop: Loop) -> tuple[Block, Block]:
@@ -94,7 +93,7 @@ class PeelLoop(FlowStep[Loop], number=1039, attempts=1, opens=_OPENS, needs=_NEE
 
     def plan(self, state: State) -> Loop | None:
         loop = _find_loop(state, self.header) if 0 < self.turns <= _MAX_PEELED_TURNS else None
-        return loop if loop and _is_small(state, loop.blocks) else None
+        return loop if loop and _is_small(loop.blocks) else None
 
     def carry_out(self, state: State, loop: Loop) -> None:
         header, module = loop.header, state.module
@@ -111,7 +110,7 @@ class PeelLoop(FlowStep[Loop], number=1039, attempts=1, opens=_OPENS, needs=_NEE
 
         for phi in header.phis:
             carried = phi_inputs(phi)[loop.latch]
-            start = resumed(phi.type, new_ids.get(carried, carried), code.filler(phi.type))
+            start = resumed(phi.type, new_ids.get(carried, carried), code.null(phi.type))
             code.set_inputs(phi, {between: start, loop.latch: carried})
         code.fork(between, resumed(code.type(op.TypeBool), unfinished, code.boolean(False)), header, join)
         code.head_selection(between, join)
@@ -147,7 +146,7 @@ class UnrollLoop(FlowStep[Loop], number=1040, attempts=1, opens=_OPENS, needs=_N
 
     def plan(self, state: State) -> Loop | None:
         loop = _find_loop(state, self.header)
-        if loop is None or not _is_small(state, loop.blocks):
+        if loop is None or not _is_small(loop.blocks):
             return None
         header, continuing = loop.header, continue_target(loop.header)
         if continuing is header:
@@ -156,7 +155,7 @@ class UnrollLoop(FlowStep[Loop], number=1040, attempts=1, opens=_OPENS, needs=_N
         source, *others = pieces.entries(continuing)
         is_outermost = source is header or (nest_of(source).construct is header and not source.merge)
         runs_into_it = is_outermost and set(source.successors) <= {continuing, merge_block(header)}
-        return loop if runs_into_it and not others and len(pieces.foreign_merges(continuing)) == 1 else None
+        return loop if runs_into_it and not others and len(foreign_merges(continuing)) == 1 else None
 
     def carry_out(self, state: State, loop: Loop) -> None:
         header, latch, module = loop.header, loop.latch, state.module
@@ -199,13 +198,13 @@ class RotateLoop(FlowStep[Rotation], number=1041, attempts=2, opens=_OPENS, need
         test = [loop.header]
         while test[-1].terminator.op == op.Branch:
             block = test[-1].successors[0]
-            if block.merge or pieces.foreign_merges(block) or len(block.predecessors) != 1:
+            if block.merge or foreign_merges(block) or len(block.predecessors) != 1:
                 return None
             test.append(block)
         targets, escaping = test[-1].successors, pieces.escaping_values(state, test)
         if len(targets) != 2 or merge_block(loop.header) not in targets or escaping is None:
             return None
-        return Rotation(loop, test, escaping) if _is_small(state, test) else None
+        return Rotation(loop, test, escaping) if _is_small(test) else None
 
     def carry_out(self, state: State, plan: Rotation) -> None:
         loop, test, _ = plan
@@ -236,10 +235,8 @@ class RotateLoop(FlowStep[Rotation], number=1041, attempts=2, opens=_OPENS, need
         code.head_selection(guard, join)
         for value in [inst for block in test for inst in block.insts if inst.id]:
             code.carry(value, top, {guard: new_ids[value.id], last: value.id}, lambda place: place not in test)
-        blocks = header.function.blocks
         for block in reversed([*test, after]):
-            position = blocks.index(latch)
-            module.move_block(block, header.function, position + (blocks.index(block) > position))
+            module.move_block_after(latch, block)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spvmorph.ir.constructs import nest_of
+from spvmorph.ir.constructs import must_reach_back_edge, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block
 from spvmorph.ir.opcodes import RETURNS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep, phi_inputs
 from spvmorph.transforms.record import Record, literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary.edges import add_phi_inputs, drop_phi_inputs
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.edges import add_phi_inputs, drop_phi_inputs, phi_inputs
+from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
 
 _LEVELS = ("IF", "IF_ELSE", "SWITCH_DEFAULT", "SWITCH_CASE", "LOOP")
 _IF, _IF_ELSE, _SWITCH_DEFAULT, _SWITCH_CASE, _LOOP = range(len(_LEVELS))
@@ -39,7 +39,7 @@ class NestExit(FlowStep[Block], number=1038, attempts=3, opens=_OPENS):
 
     def plan(self, state: State) -> Block | None:
         source = pieces.live_block(state, self.source)
-        if source is None or source.is_loop_header or pieces.must_reach_back_edge(source):
+        if source is None or source.is_loop_header or must_reach_back_edge(source):
             return None
         if not 0 < len(self.levels) <= pieces.MAX_DEPTH - nest_of(source).depth:
             return None

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spvmorph.ir.constructs import nest_of
+from spvmorph.ir import types
+from spvmorph.ir.constructs import loops_around, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor
 from spvmorph.transforms.record import Record, literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary import pieces, rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.editor import Editor
 from spvmorph.transforms.vocabulary.emitter import Emitter
-from spvmorph.transforms.vocabulary.placement import before_use, belongs_in_entry_block, parts_sampled_image
-from spvmorph.transforms.vocabulary.synonymy import lane_opcode
+from spvmorph.transforms.vocabulary.placement import before_use, can_cut_before
 
 _MAX_SIZE, _MAX_TURNS, _MAX_SCALARS = 4, 3, 16
 # New loops and old together, since their turns multiply.
@@ -44,17 +43,15 @@ class PassThroughPhiRing(Detour, number=1042, attempts=2, opens=("obfuscate_cons
     loops: Sequence[RingLoop] = ref(5)
 
     def fits(self, state: State, value: Inst) -> bool:
-        site = before_use(self.use.user.get(state.module), self.use.position)
+        site = self.site(state)
         block = site.home
         return (
             0 < self.size <= _MAX_SIZE
-            and 0 < len(self.loops) <= _MAX_NESTED_LOOPS - pieces.loops_around(block)
+            and 0 < len(self.loops) <= _MAX_NESTED_LOOPS - loops_around(block)
             and all(0 < loop.turns <= _MAX_TURNS for loop in self.loops)
             and _is_small(state, value)
             and nest_of(block).depth < pieces.MAX_DEPTH
-            and not block.is_loop_header
-            and not parts_sampled_image(site)
-            and not any(belongs_in_entry_block(state.module, later) for later in block.insts[block.insts.index(site) :])
+            and can_cut_before(site)
         )
 
     def apply(self, state: State) -> None:
@@ -85,9 +82,9 @@ class PassThroughPhiRing(Detour, number=1042, attempts=2, opens=("obfuscate_cons
 
 
 def _decoy(code: Emitter, type_id: int, number: int) -> int:
-    if lane_opcode(code.module, type_id) in (op.TypeInt, op.TypeBool):
+    if types.lane_opcode(code.module, type_id) in (op.TypeInt, op.TypeBool):
         return code.numbers(type_id, [number + 5, number])
-    return code.constant(op.ConstantNull, type_id)
+    return code.null(type_id)
 
 
 def _turn(code: Editor, entry: Block, ring: list[int], loops: Sequence[RingLoop]) -> tuple[Block, list[int]]:

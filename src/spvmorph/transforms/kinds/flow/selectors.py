@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Capability
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
+from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
 from spvmorph.transforms.record import Record, literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.emitter import Emitter
-
-_CAPABILITIES = {8: Capability.Int8, 16: Capability.Int16, 64: Capability.Int64}
 
 
 class CaseKey(Record):
@@ -45,6 +42,6 @@ class SelectorType(Record):
     @staticmethod
     def random(gen: Builder) -> SelectorType:
         width = gen.pick((8, 16, 32, 32, 32, 64, 64, 64))
-        if width != 32 and _CAPABILITIES[width] in gen.freedom.capabilities:
-            require_capability(gen, _CAPABILITIES[width])
+        if rules.ARITHMETIC_CAPABILITIES.get((op.TypeInt, width)) in gen.freedom.capabilities:
+            require_integers(gen, width)
         return SelectorType(width if rules.allows_number(gen.state, op.TypeInt, width) else 32, gen.chance())

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvmorph.ir import types
-from spvmorph.ir.constructs import merge_block
+from spvmorph.ir.constructs import foreign_merges, merge_block
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Cases, Editor, FlowStep, phi_inputs
 from spvmorph.transforms.kinds.flow.selectors import CaseKey, SelectorType
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary.edges import add_phi_inputs
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.edges import add_phi_inputs, phi_inputs
+from spvmorph.transforms.vocabulary.editor import Cases, Editor, FlowStep
 
 WORKS_ON_SWITCHES = ("add_switch_case", "add_fall_through", "rekey_switch", "nest_exit", "obfuscate_constants")
 MAKES_SWITCHES = ("conditional_to_switch", "wrap_in_switch")
@@ -48,10 +48,10 @@ def find_switch(state: State, label: int) -> Switch | None:
     exits = [merge, *pieces.loop_exits(header)]
     for target in targets:
         arm = pieces.enclosed(target, {*targets, *exits} - {target})
-        if arm is None or pieces.foreign_merges(target):
+        if arm is None or foreign_merges(target):
             return None
         arms[target] = arm
-    is_plain = len(pieces.foreign_merges(merge)) == 1
+    is_plain = len(foreign_merges(merge)) == 1
     return Switch(header, args[0], width, module.blocks[args[1]], cases, arms) if is_plain else None
 
 

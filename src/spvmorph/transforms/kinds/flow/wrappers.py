@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from spvmorph.ir.constructs import continue_target, nest_of
+from spvmorph.ir.constructs import continue_target, foreign_merges, loops_around, must_reach_back_edge, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow import pieces
-from spvmorph.transforms.kinds.flow.editor import Editor, FlowStep
-from spvmorph.transforms.kinds.flow.pieces import Span, find_span
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.flow.selectors import CaseKey, SelectorType
 from spvmorph.transforms.kinds.flow.switches import WORKS_ON_SWITCHES
 from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
+from spvmorph.transforms.vocabulary import pieces
+from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
+from spvmorph.transforms.vocabulary.pieces import Span, find_span
 from spvmorph.transforms.vocabulary.placement import block_end
 
 _BREAK, _DO_WHILE, _COUNTED, _CONTINUING = range(4)
@@ -34,10 +35,10 @@ def _ends_function(blocks: Collection[Block]) -> bool:
 def _random_span(gen: Builder) -> tuple[int, int]:
     first, last = spans.pick_span(gen)
     if first is first.function.blocks[0] or (not first.is_loop_header and gen.chance(0.3)):
-        rest = spans.cut_before(gen, gen.site(first))
+        rest = cut_before(gen, gen.site(first))
         first, last = rest, rest if last is first else last
     if last.merge or last.terminator.op != op.Branch:
-        spans.cut_before(gen, block_end(last))
+        cut_before(gen, block_end(last))
     return first.id, last.id
 
 
@@ -55,7 +56,7 @@ class WrapInSwitch(FlowStep[Span], number=1035, attempts=3, opens=WORKS_ON_SWITC
         span = find_span(state, self.first, self.last, may_leave_loop=True)
         if span is None or not self.selector_type.is_allowed(state):
             return None
-        return span if self.is_default or not pieces.must_reach_back_edge(span.first) else None
+        return span if self.is_default or not must_reach_back_edge(span.first) else None
 
     def carry_out(self, state: State, span: Span) -> None:
         code, bits = Editor(state, self, span.last.terminator), self.key.bits(self.selector_type.width)
@@ -85,7 +86,7 @@ class WrapInLoop(FlowStep[tuple[Span, list[Inst]]], number=1036, attempts=3, ope
 
     def plan(self, state: State) -> tuple[Span, list[Inst]] | None:
         span = find_span(state, self.first, self.last)
-        if span is None or not 0 <= self.form <= _CONTINUING or pieces.loops_around(span.first) > _MAX_LOOPS_AROUND:
+        if span is None or not 0 <= self.form <= _CONTINUING or loops_around(span.first) > _MAX_LOOPS_AROUND:
             return None
         if self.form == _CONTINUING and _ends_function(span.piece.blocks):
             return None
@@ -106,7 +107,7 @@ class WrapInLoop(FlowStep[tuple[Span, list[Inst]]], number=1036, attempts=3, ope
             turns, _ = code.counter(header, entry, latch)
             code.fork(header, code.at(header).compare(op.SLessThan, turns, 1), first, merge)
             for value in escaping:
-                inputs = {entry: code.filler(value.type), latch: value.id}
+                inputs = {entry: code.null(value.type), latch: value.id}
                 code.carry(value, header, inputs, lambda place: place not in piece.blocks)
         continuing = code.on_edge(header, first) if self.form == _CONTINUING else latch
         code.head_loop(header, merge, continuing)
@@ -135,7 +136,7 @@ class GrowContinueConstruct(FlowStep[tuple[Block, Block]], number=1037, attempts
         loop, first = plan
         code = Editor(state, self, first.terminator)
         # One block must not be both a merge block and a continue target.
-        start = code.on_edge(code.precede(first), first) if pieces.foreign_merges(first) else first
+        start = code.on_edge(code.precede(first), first) if foreign_merges(first) else first
         state.module.set_arg(loop.insts[-2], 1, start.id)
 
     @classmethod

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from spvmorph.ir.calls import is_entry_point
+from spvmorph.ir.calls import is_entry_point, returns_value
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import EARLY_TERMINATORS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.functions.fillers import filler
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import passing, rules
 from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.placement import offers
 from spvmorph.transforms.vocabulary.sites import Site
 
 _OPCODES = sorted(EARLY_TERMINATORS)
@@ -36,10 +36,6 @@ def wrapper_of(module: Module, opcode: int) -> Function | None:
 def _is_available(state: State, opcode: int) -> bool:
     is_extension = opcode == op.TerminateInvocation and rules.has_extension(state, "SPV_KHR_terminate_invocation")
     return is_extension or rules.allows_opcode(state, opcode)
-
-
-def returns_value(function: Function) -> bool:
-    return function.module.defs[function.inst.type].op != op.TypeVoid
 
 
 class AddEarlyTerminatorWrapper(Step, number=80, attempts=2, opens=("function_call",), share=0.2):
@@ -86,7 +82,7 @@ class WrapEarlyTerminatorInFunction(
             return False
         function = terminator.home.function
         return wrapper_of(state.module, terminator.op) not in (None, function) and (
-            not returns_value(function) or passing.offers(state, self.returned_value_id, function.inst.type, terminator)
+            not returns_value(function) or offers(state, self.returned_value_id, function.inst.type, terminator)
         )
 
     def _wrapper(self, module: Module) -> Function:
@@ -118,7 +114,7 @@ class WrapEarlyTerminatorInFunction(
     @classmethod
     def wrap(cls, gen: Builder, terminator: Inst) -> None:
         function = terminator.home.function
-        value = filler(gen, function.inst.type, irrelevant=True) if returns_value(function) else 0
+        value = gen.filler(function.inst.type, irrelevant=True) if returns_value(function) else 0
         if not wrapper_of(gen.module, terminator.op):
             gen.need(AddEarlyTerminatorWrapper(gen.fresh(), gen.fresh(), terminator.op))
         gen.need(cls(gen.fresh(), Site.of(terminator), value))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvmorph.ir import types
-from spvmorph.ir.calls import callers_closure, is_entry_point
+from spvmorph.ir.calls import callers_closure, calls_leading_to, inlined_size, is_entry_point
 from spvmorph.ir.constructs import nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.functions.fillers import any_argument
+from spvmorph.transforms.kinds.functions.arguments import any_argument
 from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -18,7 +18,7 @@ from spvmorph.transforms.vocabulary import passing, rules
 from spvmorph.transforms.vocabulary.definedness import undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
-from spvmorph.transforms.vocabulary.placement import insertion_point
+from spvmorph.transforms.vocabulary.placement import insertion_point, is_dead, offers
 from spvmorph.transforms.vocabulary.sites import Site
 
 # The most instructions that one new call may add once a driver has inlined everything.
@@ -46,16 +46,16 @@ class FunctionCall(
         site = insertion_point(state.module, self.before)
         if callee is None or site is None or len(self.arguments) != len(callee.params):
             return False
-        is_dead = site.home.id in facts.dead_blocks
+        never_runs = is_dead(state, site)
         for argument, param in zip(self.arguments, callee.params, strict=True):
-            if not passing.offers(state, argument, param.type, site):
+            if not offers(state, argument, param.type, site):
                 return False
             if types.pointee(state.module, param.type) and not (
                 state.defs[argument].op in (op.Variable, op.FunctionParameter)
-                and (is_dead or argument in facts.irrelevant_pointees)
+                and (never_runs or argument in facts.irrelevant_pointees)
             ):
                 return False
-        return (is_dead or callee.id in facts.livesafe_functions) and _may_call(site.home.function, callee)
+        return (never_runs or callee.id in facts.livesafe_functions) and _may_call(site.home.function, callee)
 
     def defect(self, state: State) -> str | None:
         caller = self.before.get(state.module).home.function
@@ -66,7 +66,7 @@ class FunctionCall(
         return in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
-        if self.before.get(state.module).home.id in state.facts.dead_blocks:
+        if is_dead(state, self.before.get(state.module)):
             return None
         if self.callee_id in state.facts.fragments:
             return f"%{self.callee_id} was outlined from live-safe code, and trusts its arguments"
@@ -114,11 +114,11 @@ def _is_simple_call(state: State, caller: Function, callee: Function) -> bool:
 
 def _is_affordable(state: State, site: Inst, callee: Function) -> bool:
     """Calls multiply code and work, and a driver that runs out of time would look like one that hangs."""
-    chain = passing.calls_leading_to(site.home.function, _MAX_CHAIN)
-    is_live = site.home.id not in state.facts.dead_blocks
+    chain = calls_leading_to(site.home.function, _MAX_CHAIN)
+    is_live = not is_dead(state, site)
     repeats = is_live and any(inst.home.is_loop_header or nest_of(inst.home).loop for inst in [site, *chain])
     limit = (_MAX_GROWTH_IN_LOOP if repeats else _MAX_GROWTH) // max(1, len(chain))
-    is_small = len(chain) <= _MAX_CHAIN and passing.inlined_size(callee, limit) <= limit
+    is_small = len(chain) <= _MAX_CHAIN and inlined_size(callee, limit) <= limit
     return is_small and not (repeats and _loops_or_calls(callee))
 
 

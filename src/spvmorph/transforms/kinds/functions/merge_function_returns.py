@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spvmorph.ir.calls import returns_value
 from spvmorph.ir.constructs import nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
@@ -16,10 +17,9 @@ from spvmorph.ir.opcodes import EARLY_TERMINATORS, RETURNS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.facts.synonyms import Data
 from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
-from spvmorph.transforms.kinds.control.split_block import split_before
-from spvmorph.transforms.kinds.functions.early_terminators import WrapEarlyTerminatorInFunction, returns_value
-from spvmorph.transforms.kinds.functions.fillers import filler
-from spvmorph.transforms.kinds.functions.return_paths import ReturnPaths, block_needing, holds_only_phis
+from spvmorph.transforms.kinds.control.split_block import cut_before
+from spvmorph.transforms.kinds.functions.early_terminators import WrapEarlyTerminatorInFunction
+from spvmorph.transforms.kinds.functions.return_paths import ReturnPaths, holds_only_phis
 from spvmorph.transforms.kinds.synonyms.add_opphi_synonym import AddOpphiSynonym
 from spvmorph.transforms.kinds.uses.replace_id_with_synonym import ReplaceIdWithSynonym
 from spvmorph.transforms.record import Pairs, Record, fresh, ref, spare
@@ -28,7 +28,7 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import edges, passing, rules
 from spvmorph.transforms.vocabulary.constants import find_bool
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.placement import available_before, block_start, is_reachable
+from spvmorph.transforms.vocabulary.placement import available_before, block_start, is_reachable, offers, place_of_use
 from spvmorph.transforms.vocabulary.sites import Use
 
 _EXITS = sorted(RETURNS | EARLY_TERMINATORS)
@@ -88,10 +88,7 @@ class MergeFunctionReturns(
             and self._has_ids_for(state, paths)
             and all(holds_only_phis(merge) and paths.values_stay_in_loops(merge) for merge in paths.merges)
             and all(self._has_placeholder(state, phi) for merge in paths.merges for phi in merge.phis)
-            and (
-                not needs_idle_result
-                or passing.offers(state, self._idle_result(function), function.inst.type, entry_end)
-            )
+            and (not needs_idle_result or offers(state, self._idle_result(function), function.inst.type, entry_end))
         )
 
     def _has_ids_for(self, state: State, paths: ReturnPaths) -> bool:
@@ -231,7 +228,7 @@ class MergeFunctionReturns(
             )
             for merge in paths.merges
         ]
-        idle_result = filler(gen, function.inst.type, irrelevant=True) if has_result and infos else 0
+        idle_result = gen.filler(function.inst.type, irrelevant=True) if has_result and infos else 0
         result = gen.fresh() if has_result else 0
         return gen.take(cls(function.id, gen.fresh(), gen.fresh(), result, idle_result, infos, gen.fresh()))
 
@@ -269,7 +266,7 @@ def _choose_placeholder(gen: Builder, paths: ReturnPaths, phi: Inst) -> int:
         value = gen.defs[other[0]]
         if len(part) == len(other) == 1 and value.type == phi.type and value.block is not phi.block:
             return value.id
-    return filler(gen, phi.type, irrelevant=not gen.facts.synonyms.mentions(phi.id))
+    return gen.filler(phi.type, irrelevant=not gen.facts.synonyms.mentions(phi.id))
 
 
 def _is_early(terminator: Inst) -> bool:
@@ -279,14 +276,14 @@ def _is_early(terminator: Inst) -> bool:
 
 
 def _split_at_start(gen: Builder, block: Block) -> None:
-    split_before(gen, block.insts[block_start(block)])
+    cut_before(gen, block.insts[block_start(block)])
 
 
 def _hand_values_out(gen: Builder, paths: ReturnPaths, merge: Block) -> None:
     """A value that a break will go around, and that is used after the loop, must leave the loop through a phi."""
     module, dominates = gen.module, paths.function.dominance.dominates
     for value in [inst for block in paths.bypassed(merge) for inst in block.insts if inst.id]:
-        uses = [use for use in module.uses(value.id) if (block := block_needing(*use)) and dominates(merge, block)]
+        uses = [use for use in module.uses(value.id) if use[0].block and dominates(merge, place_of_use(*use))]
         if uses:
             phi = gen.fresh()
             gen.need(AddOpphiSynonym(merge.id, [(block.id, value.id) for block in merge.predecessors], phi))

@@ -5,38 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvmorph.ir import types
-from spvmorph.ir.calls import call_sites, is_entry_point, owner_of_parameter
+from spvmorph.ir.calls import MAX_PARAMETERS, call_sites, is_entry_point, owner_of_parameter
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Function, Inst
-from spvmorph.ir.opcodes import REMARKS, TYPES
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.functions.fillers import any_argument
+from spvmorph.transforms.kinds.functions.arguments import any_argument
+from spvmorph.transforms.kinds.functions.signatures import (
+    changeable_function,
+    changeable_owner,
+    holds_only_data,
+    is_described,
+    set_parameters,
+    signature_defect,
+)
 from spvmorph.transforms.record import Pairs, fresh, literal, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary import effects, passing, rules
+from spvmorph.transforms.vocabulary import passing, rules
 from spvmorph.transforms.vocabulary.constants import find_zero
 from spvmorph.transforms.vocabulary.definedness import undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
-from spvmorph.transforms.vocabulary.placement import block_start
+from spvmorph.transforms.vocabulary.placement import block_start, is_dead, offers
 
-_PARAMETER_LIMIT = 255
 _ENOUGH_PARAMETERS, _ENOUGH_SCALARS, _ENOUGH_CALLS = 12, 64, 16
 _MAKES_FUNCTIONS = ("add_function",)
-
-
-def _changeable(state: State, function_id: int) -> Function | None:
-    function = state.module.function_by_id.get(function_id)
-    return function if function and not is_entry_point(function) else None
-
-
-def _changeable_owner(state: State, parameter_id: int) -> Function | None:
-    if types.opcode_of(state.module, parameter_id) != op.FunctionParameter:
-        return None
-    return _changeable(state, owner_of_parameter(state.module, state.defs[parameter_id]).id)
 
 
 def _has_few_calls(function: Function) -> bool:
@@ -48,50 +43,6 @@ def _random_function(gen: Builder, least_parameters: int) -> Function:
         return len(function.params) >= least_parameters and _has_few_calls(function) and not is_entry_point(function)
 
     return gen.pick_where(gen.module.functions, fits)
-
-
-def _is_data(state: State, type_id: int) -> bool:
-    """Booleans and numbers of any width, in composites that are not blocks."""
-    if rules.is_plain(state, type_id):
-        return True
-    return types.opcode_of(state.module, type_id) in TYPES and all(
-        (state.defs[part].op in types.SCALARS or state.defs[part].op in types.COMPOSITES)
-        and not rules.is_block(state, part)
-        for part in types.nested_types(state.module, type_id)
-    )
-
-
-def _signature_defect(module: Module, function: Function) -> str | None:
-    if not function.blocks:
-        return "the function is defined elsewhere"
-    for user in module.users.get(function.id, ()):
-        if user.op != op.FunctionCall and user.op not in REMARKS and not effects.is_debug(module, user):
-            return "something other than a call relies on the function's signature"
-    return None
-
-
-def _is_described(module: Module, parameter_id: int) -> bool:
-    """Whether debug information names it, and so may need it to stay a parameter."""
-    return any(effects.is_debug(module, user) for user in module.users.get(parameter_id, ()))
-
-
-def _set_parameters(module: Module, function: Function, params: Sequence[Inst], fresh_type_id: int) -> None:
-    """The function's old type is reused if nothing else uses it, and dropped if another already fits."""
-    module.set_params(function, params)
-    old_type = module.defs[function.inst.args[1]]
-    signature = [function.inst.type, *[param.type for param in params]]
-    new_type = module.find(op.TypeFunction, 0, *signature)
-    if new_type == old_type.id:
-        return
-    is_shared = len(module.users[old_type.id]) > 1
-    if not new_type and not is_shared:
-        module.rewrite(old_type, op.TypeFunction, signature)
-        module.move_global(old_type, len(module.globals))
-        return
-    new_type = new_type or module.declare(Inst(op.TypeFunction, 0, fresh_type_id, signature)).id
-    module.set_arg(function.inst, 1, new_type)
-    if not is_shared:
-        module.remove(old_type)
 
 
 def _on_entry(module: Module, function: Function, inst: Inst) -> None:
@@ -114,14 +65,14 @@ class AddParameter(
     function_type_fresh_id: int = fresh(5)
 
     def applies(self, state: State) -> bool:
-        function, type_id = _changeable(state, self.function_id), self.parameter_type_id
+        function, type_id = changeable_function(state, self.function_id), self.parameter_type_id
         storage_class = types.storage_class(state.module, type_id)
         arguments = dict(self.arguments)
         return (
             function is not None
             and storage_class in (None, *OWN_MEMORY, StorageClass.Workgroup)
-            and _is_data(state, types.pointee(state.module, type_id) or type_id)
-            and all(passing.offers(state, arguments.get(call.id, 0), type_id, call) for call in call_sites(function))
+            and holds_only_data(state, types.pointee(state.module, type_id) or type_id)
+            and all(offers(state, arguments.get(call.id, 0), type_id, call) for call in call_sites(function))
         )
 
     def _passed(self, state: State) -> list[tuple[Inst, int]]:
@@ -130,17 +81,17 @@ class AddParameter(
 
     def defect(self, state: State) -> str | None:
         function = state.module.function_by_id[self.function_id]
-        if len(function.params) >= _PARAMETER_LIMIT:
-            return f"a function has at most {_PARAMETER_LIMIT} parameters"
+        if len(function.params) >= MAX_PARAMETERS:
+            return f"a function has at most {MAX_PARAMETERS} parameters"
         is_simple = all(
             passing.is_simple_argument(state, value, call.home.function) for call, value in self._passed(state)
         ) and rules.is_plain(state, types.pointee(state.module, self.parameter_type_id) or self.parameter_type_id)
-        return _signature_defect(state.module, function) or (None if is_simple else in_doubt(self, state))
+        return signature_defect(state.module, function) or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
         is_pointer = types.pointee(state.module, self.parameter_type_id)
         for call, value in self._passed(state):
-            if call.home.id in state.facts.dead_blocks:
+            if is_dead(state, call):
                 continue
             if is_pointer and value not in state.facts.irrelevant_pointees:
                 return f"later steps may overwrite what %{value} points to, which matters"
@@ -153,7 +104,7 @@ class AddParameter(
         for call, value in self._passed(state):
             module.rewrite(call, op.FunctionCall, [*call.args, value])
         param = Inst(op.FunctionParameter, self.parameter_type_id, self.parameter_fresh_id, [])
-        _set_parameters(module, function, [*function.params, param], self.function_type_fresh_id)
+        set_parameters(module, function, [*function.params, param], self.function_type_fresh_id)
         if types.pointee(module, param.type):
             state.facts.mark_irrelevant_pointee(param.id)
         else:
@@ -179,18 +130,18 @@ class PermuteFunctionParameters(Step, number=41, attempts=4, needs=("add_paramet
     permutation: Sequence[int] = literal(3)
 
     def applies(self, state: State) -> bool:
-        function = _changeable(state, self.function_id)
+        function = changeable_function(state, self.function_id)
         return function is not None and sorted(self.permutation) == list(range(len(function.params)))
 
     def defect(self, state: State) -> str | None:
-        return _signature_defect(state.module, state.module.function_by_id[self.function_id])
+        return signature_defect(state.module, state.module.function_by_id[self.function_id])
 
     def apply(self, state: State) -> None:
         module, function = state.module, state.module.function_by_id[self.function_id]
         for call in call_sites(function):
             module.rewrite(call, op.FunctionCall, [function.id, *[call.args[1 + at] for at in self.permutation]])
         params = [function.params[at] for at in self.permutation]
-        _set_parameters(module, function, params, self.function_type_fresh_id)
+        set_parameters(module, function, params, self.function_type_fresh_id)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
@@ -202,8 +153,7 @@ def _movable_parameters(gen: Builder) -> tuple[Function, list[Inst]]:
     """A function, and those of its parameters that are small, plain values, in a random order."""
 
     def is_movable(param: Inst) -> bool:
-        found = rules.traits(gen.state, param.type)
-        return 0 < found.scalars <= _ENOUGH_SCALARS and found.depth < 6 and not found.has_block
+        return rules.is_small(gen.state, param.type, _ENOUGH_SCALARS) and rules.traits(gen.state, param.type).depth < 6
 
     function = owner_of_parameter(gen.module, gen.pick_where(gen.module.by_opcode[op.FunctionParameter], is_movable))
     return function, gen.shuffled(filter(is_movable, function.params)) if _has_few_calls(function) else []
@@ -219,8 +169,8 @@ class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "st
     def applies(self, state: State) -> bool:
         type_id = types.type_of(state.module, self.parameter_id)
         return (
-            _changeable_owner(state, self.parameter_id) is not None
-            and _is_data(state, type_id)
+            changeable_owner(state, self.parameter_id) is not None
+            and holds_only_data(state, type_id)
             and find_zero(state, type_id) != 0
             and state.module.find(op.TypePointer, 0, StorageClass.Private, type_id) != 0
         )
@@ -228,13 +178,13 @@ class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "st
     def defect(self, state: State) -> str | None:
         param = state.defs[self.parameter_id]
         module = state.module
-        is_simple = rules.can_hold(state, StorageClass.Private, param.type) and not _is_described(module, param.id)
-        defect = _signature_defect(module, owner_of_parameter(module, param))
+        is_simple = rules.can_hold(state, StorageClass.Private, param.type) and not is_described(module, param.id)
+        defect = signature_defect(module, owner_of_parameter(module, param))
         return defect or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
         facts, function = state.facts, owner_of_parameter(state.module, state.defs[self.parameter_id])
-        live_calls = [call for call in call_sites(function) if call.home.id not in facts.dead_blocks]
+        live_calls = [call for call in call_sites(function) if not is_dead(state, call)]
         movable = [call for call in live_calls if call.home.function.id in facts.livesafe_functions]
         if movable and any(call not in movable and state.module.uses(call.id) for call in live_calls):
             return "a live-safe function would write the variable, and may be called between another store and load"
@@ -250,7 +200,7 @@ class ReplaceParameterWithGlobal(Step, number=55, attempts=3, opens=("load", "st
             module.insert_before(call, Inst(op.Store, 0, 0, [variable, call.args[position]]))
             module.rewrite(call, op.FunctionCall, call.args[:position] + call.args[position + 1 :])
         kept = [other for other in function.params if other is not param]
-        _set_parameters(module, function, kept, self.function_type_fresh_id)
+        set_parameters(module, function, kept, self.function_type_fresh_id)
         _on_entry(module, function, Inst(op.Load, param.type, param.id, [variable]))
         if state.facts.is_irrelevant(param.id):
             state.facts.mark_irrelevant_pointee(variable)
@@ -279,13 +229,13 @@ class ReplaceParamsWithStruct(Step, number=59, attempts=3, opens=("composite_ext
         return owner_of_parameter(module, module.defs[self.parameter_ids[0]])
 
     def applies(self, state: State) -> bool:
-        function = _changeable_owner(state, self.parameter_ids[0]) if self.parameter_ids else None
+        function = changeable_owner(state, self.parameter_ids[0]) if self.parameter_ids else None
         if function is None:
             return False
         chosen, bundles = [param for param in function.params if param.id in self.parameter_ids], dict(self.bundles)
         return (
             len(chosen) == len(self.parameter_ids)
-            and all(_is_data(state, param.type) for param in chosen)
+            and all(holds_only_data(state, param.type) for param in chosen)
             and self._struct(state.module) != 0
             and all(call.id in bundles for call in call_sites(function))
             and state.are_fresh([self.fresh_function_type_id, self.fresh_parameter_id, *bundles.values()])
@@ -293,9 +243,9 @@ class ReplaceParamsWithStruct(Step, number=59, attempts=3, opens=("composite_ext
 
     def defect(self, state: State) -> str | None:
         module = state.module
-        is_described = any(_is_described(module, param) for param in self.parameter_ids)
-        is_simple = rules.is_plain(state, self._struct(module)) and not is_described
-        return _signature_defect(module, self._function(module)) or (None if is_simple else in_doubt(self, state))
+        any_described = any(is_described(module, param) for param in self.parameter_ids)
+        is_simple = rules.is_plain(state, self._struct(module)) and not any_described
+        return signature_defect(module, self._function(module)) or (None if is_simple else in_doubt(self, state))
 
     def hazard(self, state: State) -> str | None:
         struct = self._struct(state.module)
@@ -315,7 +265,7 @@ class ReplaceParamsWithStruct(Step, number=59, attempts=3, opens=("composite_ext
             module.insert_before(call, bundle)
             module.rewrite(call, op.FunctionCall, [function.id, *[arguments[param] for param in kept], bundle.id])
         whole = Inst(op.FunctionParameter, struct, self.fresh_parameter_id, [])
-        _set_parameters(module, function, [*kept, whole], self.fresh_function_type_id)
+        set_parameters(module, function, [*kept, whole], self.fresh_function_type_id)
         for member, param in enumerate(chosen):
             _on_entry(module, function, Inst(op.CompositeExtract, param.type, param.id, [whole.id, member]))
 

@@ -10,7 +10,7 @@ from spvmorph.ir.dominance import Dominance
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import RETURNS
-from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
+from spvmorph.transforms.vocabulary.placement import available_before, is_reachable, place_of_use
 
 
 def loop_exit(block: Block) -> Block | None:
@@ -21,11 +21,6 @@ def loop_exit(block: Block) -> Block | None:
 
 def holds_only_phis(block: Block) -> bool:
     return block.terminator.op == op.Branch and len(block.phis) == len(block.insts) - 1
-
-
-def block_needing(user: Inst, position: int) -> Block | None:
-    """The block in which an operand must be available: for a phi, the predecessor that goes with it."""
-    return user.home.function.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.block
 
 
 class ReturnPaths:
@@ -74,7 +69,7 @@ class ReturnPaths:
         for home in self.function.blocks if wakes_code else dict.fromkeys(suspects):
             for inst in home.insts:
                 for user, position in module.uses(inst.id) if inst.id else ():
-                    block = block_needing(user, position)
+                    block = user.block and place_of_use(user, position)
                     if block and after.reaches(block) and not after.dominates(home, block):
                         yield user, position
 

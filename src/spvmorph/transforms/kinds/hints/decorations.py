@@ -12,7 +12,9 @@ from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.decorations import decorate
 from spvmorph.transforms.vocabulary.effects import PURE
+from spvmorph.transforms.vocabulary.placement import is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 _ARITHMETIC = of_class("Arithmetic") & PURE
@@ -42,7 +44,7 @@ class AddNoContractionDecoration(Step, number=18, attempts=12, final=True):
         return "fast-math modes rule out NoContraction" if has_modes else None
 
     def apply(self, state: State) -> None:
-        rules.decorate(state, self.result_id, Decoration.NoContraction)
+        decorate(state, self.result_id, Decoration.NoContraction)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
@@ -59,12 +61,12 @@ class AddRelaxedDecoration(Step, number=58, attempts=6, needs=("add_dead_block",
         return (
             inst is not None
             and inst.op in _NUMERIC
-            and inst.home.id in state.facts.dead_blocks
+            and is_dead(state, inst)
             and Decoration.RelaxedPrecision not in types.decorations_of(state.module, inst.id)
         )
 
     def apply(self, state: State) -> None:
-        rules.decorate(state, self.result_id, Decoration.RelaxedPrecision)
+        decorate(state, self.result_id, Decoration.RelaxedPrecision)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

@@ -17,8 +17,8 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, is_dead, pointee_of
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
+from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, pointee_of
+from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 # An index; the constant that it is clamped to, or 0 for a struct's; and the type that it leads to.
@@ -45,9 +45,7 @@ class AccessChain(Step, number=38, attempts=10, opens=("load", "store", "mutate_
         route = []
         for index in map(defs.get, self.indices):
             count = types.part_count(module, outer.id)
-            if index is None or not count or not index.type or defs[index.type].op != op.TypeInt:
-                return None
-            if defs[index.type].args[0] != 32:
+            if index is None or not count or not types.is_int32(module, index.type):
                 return None
             if outer.op == op.TypeStruct:
                 if index.op != op.Constant or index.args[0] >= count:

@@ -15,7 +15,7 @@ from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.definedness import may_be_unset
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.memory import find_pointer, pointee_of
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
+from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 
@@ -52,7 +52,7 @@ class AddCopyMemory(Step, number=52, attempts=6, opens=("replace_copy_memory_wit
 
     def hazard(self, state: State) -> str | None:
         source, site = state.defs[self.source_id], self.before.get(state.module)
-        if not memory.is_dead(state, site) and may_be_unset(state, source, site):
+        if not is_dead(state, site) and may_be_unset(state, source, site):
             return f"%{source.id} may be unset, and code that reads irrelevant memory may branch on it"
         return memory.reading_hazard(state, source, site)
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from spvmorph.ir.calls import owner_of_parameter
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import MAX_SCALARS, Builder
 from spvmorph.transforms.sampler import Accept, NoSiteError
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import holds_defined
-from spvmorph.transforms.vocabulary.memory import find_pointer, is_dead, is_shared, pointee_of
+from spvmorph.transforms.vocabulary.memory import find_pointer, is_shared, pointee_of
+from spvmorph.transforms.vocabulary.placement import is_dead
 
 _POINTER_SOURCES = (op.Variable, op.Variable, op.Variable, op.AccessChain, op.AccessChain, op.FunctionParameter)
 
 
 def has_small_pointee(gen: Builder, pointer: Inst) -> bool:
-    found = rules.traits(gen.state, pointee_of(gen.state, pointer))
-    return 0 < found.scalars <= MAX_SCALARS and not found.has_block
+    return rules.is_small(gen.state, pointee_of(gen.state, pointer), MAX_SCALARS)
 
 
 def any_pointer(gen: Builder, accept: Accept) -> Inst:
@@ -30,8 +31,7 @@ def any_pointer(gen: Builder, accept: Accept) -> Inst:
 def site_for(gen: Builder, pointer: Inst) -> Inst:
     """A place that may use the pointer; for a variable, anywhere in its scope."""
     if pointer.op == op.FunctionParameter:
-        function = next(function for function in gen.module.functions if pointer in function.params)
-        return gen.site(gen.pick(function.blocks))
+        return gen.site(gen.pick(owner_of_parameter(gen.module, pointer).blocks))
     if pointer.op != op.Variable:
         return gen.site_after(pointer)
     return gen.site(gen.pick(pointer.block.function.blocks)) if pointer.block else gen.site()

@@ -14,8 +14,8 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, is_dead, pointee_of
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
+from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, pointee_of
+from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 _SEMANTICS = {
@@ -29,15 +29,11 @@ _SEMANTICS = {
 _HANDLES = (op.TypeImage, op.TypeSampler, op.TypeSampledImage)
 
 
-def _is_int32(state: State, type_id: int) -> bool:
-    return state.defs[type_id].op == op.TypeInt and state.defs[type_id].args[0] == 32
-
-
 def _orders_nothing(state: State, pointer: Inst, scope: int, semantics: int) -> bool:
     """Whether the operands are the constants of a relaxed atomic that concerns one invocation alone."""
     expected = (scope, Scope.Invocation), (semantics, _SEMANTICS.get(class_of(state, pointer), 0))
     return all(
-        (inst := state.defs.get(operand)) and inst.op == op.Constant and _is_int32(state, inst.type)
+        (inst := state.defs.get(operand)) and inst.op == op.Constant and types.is_int32(state.module, inst.type)
         and inst.args == [value]
         for operand, value in expected
     )  # fmt: skip
@@ -46,7 +42,7 @@ def _orders_nothing(state: State, pointer: Inst, scope: int, semantics: int) -> 
 def _allows_atomic_load(state: State, pointer: Inst) -> bool:
     """Vulkan forbids a relaxed atomic to name a storage class, and only for a BufferBlock do these steps name none."""
     in_buffer_block = class_of(state, pointer) == StorageClass.Uniform and memory.is_shared(state, pointer)
-    return in_buffer_block and _is_int32(state, pointee_of(state, pointer))
+    return in_buffer_block and types.is_int32(state.module, pointee_of(state, pointer))
 
 
 def _is_read_only(state: State, pointer: Inst) -> bool:

@@ -6,21 +6,21 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionModel, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ATOMICS, of_class
+from spvmorph.ir.opcodes import ATOMICS, BARRIERS, MEMORY_BARRIERS, of_class
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.effects import GLSL_WRITERS, glsl_instruction, is_debug, is_pure, root_of
 from spvmorph.transforms.vocabulary.memory import class_of
+from spvmorph.transforms.vocabulary.placement import is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 _WRITES = ATOMICS - {op.AtomicLoad} | {op.Store, op.CopyMemory, op.CopyMemorySized}
-_MEMORY_BARRIERS = frozenset({op.MemoryBarrier, op.MemoryNamedBarrier})
-_BARRIERS = _MEMORY_BARRIERS | {op.ControlBarrier}
 _SAFE_ACROSS_BARRIERS = memory.OWN_MEMORY | (memory.READ_ONLY - {StorageClass.PushConstant})
 _BUFFERS = frozenset({StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PhysicalStorageBuffer})
 _WRITE_NOTHING = of_class("Image", "Derivative", "Non-Uniform") - {op.ImageWrite} | {op.Load, op.AtomicLoad, op.Nop}
@@ -32,7 +32,7 @@ def _may_change(state: State, inst: Inst, source: Inst) -> bool:
     if inst.op in _WRITE_NOTHING or is_pure(module, inst) or is_debug(module, inst):
         return False
     storage_class, root = class_of(state, source), root_of(module, source.id)
-    if inst.op in _BARRIERS:
+    if inst.op in BARRIERS:
         return memory.is_shared(state, source)
     if storage_class in memory.READ_ONLY and not memory.is_shared(state, source):
         return _is_changing_built_in(state, root)
@@ -75,7 +75,7 @@ class ReplaceLoadStoreWithCopyMemory(
             return False
         opcodes = {inst.op for inst in _between(load, store)}
         return opcodes.isdisjoint(_WRITES) and (
-            opcodes.isdisjoint(_MEMORY_BARRIERS) or class_of(state, state.defs[load.args[0]]) in _SAFE_ACROSS_BARRIERS
+            opcodes.isdisjoint(MEMORY_BARRIERS) or class_of(state, state.defs[load.args[0]]) in _SAFE_ACROSS_BARRIERS
         )
 
     def defect(self, state: State) -> str | None:
@@ -85,7 +85,7 @@ class ReplaceLoadStoreWithCopyMemory(
     def hazard(self, state: State) -> str | None:
         load, store = self.load.get(state.module), self.store.get(state.module)
         source, target = state.defs[load.args[0]], state.defs[store.args[0]]
-        if memory.is_dead(state, store):
+        if is_dead(state, store):
             return None
         if memory.has_memory_operands(load) or memory.has_memory_operands(store):
             return "the copy lacks the memory operands of the load and the store"
@@ -99,7 +99,7 @@ class ReplaceLoadStoreWithCopyMemory(
             source.id in irrelevant or root_of(state.module, source.id).id in irrelevant
         ) and target.id not in irrelevant:
             return f"%{source.id} is irrelevant, so a later step may write to it between the load and the copy"
-        return rules.decoration_at_stake(state, [load.id])
+        return decoration_at_stake(state, [load.id])
 
     def apply(self, state: State) -> None:
         load, store = self.load.get(state.module), self.store.get(state.module)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.profile.known import UntakenEdge, random_untaken_edge
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.decorations import copy_decorations
 from spvmorph.transforms.vocabulary.effects import is_pure
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS, STAGE_INTERFACE, class_of, is_dead, pointee_of
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
+from spvmorph.transforms.vocabulary.memory import STAGE_INTERFACE, class_of, pointee_of
+from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 _MAX_REPEATED = 12
@@ -101,7 +103,7 @@ class RepeatInDeadBlock(
         for inst in self._run(state, self.first.get(state.module)):
             if inst.id:
                 new_ids[inst.id] = code.fresh()
-                rules.copy_decorations(state, inst.id, new_ids[inst.id])
+                copy_decorations(state, inst.id, new_ids[inst.id])
             state.module.insert_before(code.site, inst.renamed(new_ids))
 
     @classmethod

@@ -7,16 +7,15 @@ from spvmorph.ir.constructs import nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.flow.editor import Editor
-from spvmorph.transforms.kinds.flow.pieces import MAX_DEPTH
 from spvmorph.transforms.kinds.profile.known import UntakenEdge, random_block_past, random_untaken_edge
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.detour import Detour
+from spvmorph.transforms.vocabulary.editor import Editor
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.placement import before_use, parts_sampled_image
+from spvmorph.transforms.vocabulary.pieces import MAX_DEPTH
+from spvmorph.transforms.vocabulary.placement import can_cut_before, is_dead
 from spvmorph.transforms.vocabulary.sites import Site, Use
-from spvmorph.transforms.vocabulary.synonymy import lane_opcode
 
 _NEEDS = ("add_dead_block",)
 _TRUTHS = {op.ConstantTrue: True, op.ConstantFalse: False}
@@ -29,17 +28,14 @@ class SelectByKnownCondition(Detour, number=1100, attempts=6, needs=_NEEDS, shar
     truth: bool = literal(5)
 
     def fits(self, state: State, value: Inst) -> bool:
-        site = before_use(self.use.user.get(state.module), self.use.position)
-        return lane_opcode(state.module, value.type) in types.SCALARS and self.edge.is_known_in(state, site.home)
+        site = self.site(state)
+        return types.lane_opcode(state.module, value.type) in types.SCALARS and self.edge.is_known_in(state, site.home)
 
     def detour(self, code: Emitter, value: Inst) -> int:
         if value.op in _TRUTHS:
             return self.edge.condition(code, _TRUTHS[value.op])
-        condition, lanes = self.edge.condition(code, self.truth), types.lane_count(code.module, value.type)
-        if lanes > 1:
-            conditions = code.vector_type(code.type(op.TypeBool), lanes)
-            condition = code.emit(op.CompositeConstruct, conditions, *[condition] * lanes)
-        arms = [value.id, code.constant(op.ConstantNull, value.type)]
+        condition = code.spread(self.edge.condition(code, self.truth), value.type)
+        arms = [value.id, code.null(value.type)]
         return code.emit(op.Select, value.type, condition, *(arms if self.truth else arms[::-1]))
 
     @classmethod
@@ -68,10 +64,9 @@ class GuardByKnownCondition(
             store is not None
             and store.op == op.Store
             and self.edge.is_known_in(state, store.home)
-            and store.home.id not in state.facts.dead_blocks
-            and not store.home.is_loop_header
+            and not is_dead(state, store)
             and nest_of(store.home).depth < MAX_DEPTH
-            and not parts_sampled_image(store)
+            and can_cut_before(store)
         )
 
     def apply(self, state: State) -> None:

@@ -5,18 +5,20 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvmorph.ir import types
+from spvmorph.ir.calls import called_size
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import BRANCHES, MERGES, RETURNS
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, recorded_ids, result_ids
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.definedness import undefined_source
-from spvmorph.transforms.vocabulary.passing import inlined_size
 from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
@@ -101,7 +103,7 @@ class DuplicateRegionWithSelection(
         may_vary = condition.op not in _BOOL_CONSTANTS or state.facts.is_irrelevant(condition.id)
         if may_vary and (hazard := divergence_hazard(state, region.insts)):
             return hazard
-        return rules.decoration_at_stake(state, result_ids(region.insts))
+        return decoration_at_stake(state, result_ids(region.insts))
 
     def carry_out(self, state: State, plan: Duplication) -> None:
         region, joined = plan
@@ -136,11 +138,10 @@ class DuplicateRegionWithSelection(
     def propose(cls, gen: Builder) -> None:
         first, exit = spans.pick_span(gen)
         if exit.merge:
-            spans.cut_before(gen, exit.merge)
+            cut_before(gen, exit.merge)
         entry = spans.without_preamble(gen, first)
         region = spans.small_region(entry, entry if exit is first else exit)
-        callees = [gen.module.function_by_id[inst.args[0]] for inst in region.insts if inst.op == op.FunctionCall]
-        if sum([inlined_size(callee, _MAX_CALLED) for callee in callees]) > _MAX_CALLED:
+        if called_size(region.insts, _MAX_CALLED) > _MAX_CALLED:
             return
         joined = [inst for inst in _lasting_values(region) if _gets_phi(gen.state, inst)]
         # spirv-fuzz orders the phis of different blocks by their addresses, so it would not replay the log alike.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from spvmorph.ir import types
-from spvmorph.ir.constructs import merge_block, merges_naming
+from spvmorph.ir.constructs import foreign_merges, merge_block, merges_naming
 from spvmorph.ir.grammar import op
-from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.nodes import Block, Inst, instruction_count
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.regions.spans import MAX_INSTRUCTIONS
 from spvmorph.transforms.record import Record, literal, ref, spare
@@ -16,8 +17,9 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import result_ids
 from spvmorph.transforms.vocabulary.constants import find_zero
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.effects import PURE
-from spvmorph.transforms.vocabulary.placement import available_before
+from spvmorph.transforms.vocabulary.placement import offers
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import blocks_until
 from spvmorph.transforms.vocabulary.sites import Site
@@ -79,8 +81,7 @@ class FlattenConditionalBranch(
             new_ids += [guard.merge, guard.execute]
             if _gives_value(state, inst):
                 new_ids += [guard.actual, guard.alternative, guard.placeholder]
-                stand_in = state.defs.get(guard.stand_in)
-                if stand_in is None or stand_in.type != inst.type or not available_before(stand_in, inst):
+                if not offers(state, guard.stand_in, inst.type, inst):
                     return None
         if not state.are_fresh(new_ids) or not (state.replaying or all(inst in guards for inst in diamond.guarded)):
             return None
@@ -94,7 +95,7 @@ class FlattenConditionalBranch(
 
     def _selectors(self) -> dict[int, int]:
         """The id of the vector of conditions, by lane count."""
-        return {lanes: id for lanes, id in enumerate((self.selector2, self.selector3, self.selector4), 2) if id}
+        return {lanes: new for lanes, new in enumerate((self.selector2, self.selector3, self.selector4), 2) if new}
 
     def _can_select(self, state: State, phi: Inst) -> bool:
         opcode, lanes = state.defs[phi.type].op, types.lane_count(state.module, phi.type)
@@ -124,20 +125,17 @@ class FlattenConditionalBranch(
         if self.header in state.facts.dead_blocks:
             return None
         insts = [inst for block in plan.true_arm + plan.false_arm for inst in block.insts if inst.op in PURE]
-        return speculation_hazard(state, insts) or rules.decoration_at_stake(state, result_ids(plan.guarded))
+        return speculation_hazard(state, insts) or decoration_at_stake(state, result_ids(plan.guarded))
 
     def carry_out(self, state: State, plan: Diamond) -> None:
         module, (header, true_arm, false_arm, meeting, guarded) = state.module, plan
-        function, branch, guards = header.function, header.terminator, self._guards(state)
+        branch, guards = header.terminator, self._guards(state)
         condition = branch.args[0]
         if true_arm or false_arm:
             self._select(state, meeting, condition, (true_arm or [header])[-1].id)
         first, second = (true_arm, false_arm) if self.true_first else (false_arm, true_arm)
-        previous = header
-        for block in first + second:
-            position = function.blocks.index(previous)
-            module.move_block(block, function, position + (function.blocks.index(block) > position))
-            previous = block
+        for earlier, block in pairwise([header, *first, *second]):
+            module.move_block_after(earlier, block)
 
         module.remove(header.insts[-2])
         module.rewrite(branch, op.Branch, [(first or second or [meeting])[0].id])
@@ -146,10 +144,10 @@ class FlattenConditionalBranch(
             module.redirect_phis(second[0], header.id, first[-1].id)
         for inst, home in [(inst, inst.home) for inst in guarded]:
             # As in spirv-fuzz, only the first guard of a dead block is known to be dead.
-            is_dead = inst.home is home and home.id in state.facts.dead_blocks
+            marks_dead = inst.home is home and home.id in state.facts.dead_blocks
             guard = guards.get(inst) or _overflow_guard(state, inst)
             for block in _enclose(state, inst, guard, condition, home in true_arm):
-                if is_dead:
+                if marks_dead:
                     state.facts.mark_dead(block.id)
 
     def _select(self, state: State, meeting: Block, condition: int, true_source: int) -> None:
@@ -191,7 +189,7 @@ def _diamond(state: State, header: Block) -> Diamond | None:
     merge = merge_block(header)
     true_run, false_run = [_straight_run(state.module.blocks[label]) for label in branch.args[1:3]]
     meeting = true_run[-1]
-    if meeting is not false_run[-1] or (meeting is not merge and _closes_construct(meeting)):
+    if meeting is not false_run[-1] or (meeting is not merge and foreign_merges(meeting)):
         return None
     while true_run and false_run and true_run[-1] is false_run[-1]:
         meeting = true_run.pop()
@@ -219,10 +217,6 @@ def _straight_run(block: Block) -> list[Block]:
     return list(run)
 
 
-def _closes_construct(block: Block) -> bool:
-    return any(merge.block is not block for merge in merges_naming(block))
-
-
 def _can_guard(state: State, inst: Inst) -> bool:
     result = types.opcode_of(state.module, inst.type)
     if inst.op in _UNGUARDABLE or (inst.op == op.Load and result == op.TypeSampledImage):
@@ -234,7 +228,7 @@ def _is_small(state: State, header: Block) -> bool:
     diamond = _diamond(state, header)
     if diamond is None or len(diamond.guarded) > _MAX_GUARDS:
         return False
-    return sum([len(block.insts) for block in diamond.true_arm + diamond.false_arm]) <= 2 * MAX_INSTRUCTIONS
+    return instruction_count(diamond.true_arm + diamond.false_arm) <= 2 * MAX_INSTRUCTIONS
 
 
 def _gives_value(state: State, inst: Inst) -> bool:

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.nodes import Block, Function, Inst
+from spvmorph.ir.nodes import Block, Function, Inst, instruction_count
 from spvmorph.ir.opcodes import RETURNS
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import Pairs, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, result_ids
-from spvmorph.transforms.vocabulary.decorations import strip_decorations
-from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block, is_reachable
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
+from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block, is_dead, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around, loop_around
 
@@ -70,7 +71,7 @@ class InlineFunction(
     def harm(self, state: State, plan: Inlining) -> str | None:
         call, callee, _, originals = plan
         facts = state.facts
-        if call.home.id in facts.dead_blocks:
+        if is_dead(state, call):
             return None
         for param, argument in zip(callee.params, call.args[1:], strict=True):
             is_relied_on = param.id not in facts.irrelevant_ids and len(state.module.uses(param.id)) > 1
@@ -79,7 +80,7 @@ class InlineFunction(
         stale = next((inst for inst in callee.blocks[0].insts if _needs_resetting(state, inst)), None)
         if stale and loop_around(call.home):
             return f"%{stale.id} would be initialised once, not on each turn of the loop"
-        return rules.decoration_at_stake(state, [call.id, *originals])
+        return decoration_at_stake(state, [call.id, *originals])
 
     def carry_out(self, state: State, plan: Inlining) -> None:
         call, callee, ends, originals = plan
@@ -101,7 +102,7 @@ class InlineFunction(
         for offset, block in enumerate(others):
             module.insert_block(caller, position + offset, block)
         if result:
-            strip_decorations(state, call.id)
+            module.strip_remarks(call.id)
             module.rewrite(call, op.CopyObject, result)
             if last and last is not first:
                 module.move(call, last, len(last.insts) - 1)
@@ -116,10 +117,10 @@ class InlineFunction(
     def propose(cls, gen: Builder) -> None:
         call = gen.instruction(op.FunctionCall)
         callee = gen.module.function_by_id[call.args[0]]
-        is_small = sum([len(block.insts) for block in callee.blocks]) <= 2 * spans.MAX_INSTRUCTIONS
+        is_small = instruction_count(callee.blocks) <= 2 * spans.MAX_INSTRUCTIONS
         if is_small and (plan := _inlining(gen.state, call)):
             if not _ends_block(call):
-                spans.cut_before(gen, call.home.insts[call.home.insts.index(call) + 1])
+                cut_before(gen, call.home.insts[call.home.insts.index(call) + 1])
             gen.take(cls(call.id, spans.fresh_pairs(gen, plan.originals)))
 
 

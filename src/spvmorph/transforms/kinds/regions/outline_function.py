@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvmorph.ir import types
+from spvmorph.ir.calls import MAX_PARAMETERS
 from spvmorph.ir.constructs import merges_naming
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
@@ -15,12 +16,12 @@ from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice, rename_operands, result_ids
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
 from spvmorph.transforms.vocabulary.speculation import can_join
 
-_MAX_PARAMETERS = 255
 _PASSABLE_STORAGE = frozenset({StorageClass.Function, StorageClass.Private, StorageClass.Workgroup})
 
 
@@ -77,7 +78,7 @@ class OutlineFunction(
 
     def is_unusual(self, state: State, plan: Outline) -> bool:
         return (
-            len(plan.inputs) > _MAX_PARAMETERS
+            len(plan.inputs) > MAX_PARAMETERS
             or not all(_can_pass(state, inst.type) for inst in plan.inputs)
             or not all(can_join(state, inst) for inst in plan.outputs)
             or any(belongs_in_entry_block(state.module, inst) for inst in plan.region.entry.insts)
@@ -85,7 +86,7 @@ class OutlineFunction(
 
     def harm(self, state: State, plan: Outline) -> str | None:
         handles = [inst for inst in plan.inputs if not rules.is_plain(state, inst.type)]
-        return rules.decoration_at_stake(state, result_ids(plan.outputs + handles))
+        return decoration_at_stake(state, result_ids(plan.outputs + handles))
 
     def carry_out(self, state: State, plan: Outline) -> None:
         module, facts = state.module, state.facts

@@ -11,15 +11,22 @@ from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import NAMES
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.regions.spans import cut_before, fresh_pairs
+from spvmorph.transforms.kinds.control.split_block import cut_before
+from spvmorph.transforms.kinds.regions.spans import fresh_pairs
 from spvmorph.transforms.record import Pairs, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice
-from spvmorph.transforms.vocabulary.decorations import strip_decorations
-from spvmorph.transforms.vocabulary.edges import edge_count
+from spvmorph.transforms.vocabulary.decorations import copy_decorations, decoration_at_stake
+from spvmorph.transforms.vocabulary.edges import edge_count, phi_args, phi_inputs
 from spvmorph.transforms.vocabulary.effects import PURE
-from spvmorph.transforms.vocabulary.placement import available_before, block_end, block_start, is_reachable
+from spvmorph.transforms.vocabulary.placement import (
+    available_before,
+    block_end,
+    block_start,
+    is_reachable,
+    place_of_use,
+)
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around
 from spvmorph.transforms.vocabulary.speculation import can_join, speculation_hazard
@@ -49,7 +56,7 @@ class PropagateInstructionUp(PlannedStep[Hoisting], number=67, attempts=10, open
         if not predecessors or not all(source.id in copy_ids for source in predecessors):
             return None
         phis = [phi for phi in map(state.defs.__getitem__, inst.used_ids) if phi.block is block]
-        sources = {source: {phi.id: phi.args[phi.args.index(source.id) - 1] for phi in phis} for source in predecessors}
+        sources = {source: {phi.id: phi_inputs(phi)[source] for phi in phis} for source in predecessors}
         return Hoisting(inst, sources) if state.are_fresh(copy_ids.values()) else None
 
     def is_unusual(self, state: State, plan: Hoisting) -> bool:
@@ -65,7 +72,7 @@ class PropagateInstructionUp(PlannedStep[Hoisting], number=67, attempts=10, open
         # A call may end the invocation.
         passes_call = any(earlier.op == op.FunctionCall for earlier in inst.home.insts[: inst.home.insts.index(inst)])
         is_speculative = any(passes_call or len(source.successor_ids) > 1 for source in live)
-        return speculation_hazard(state, [inst] * is_speculative) or rules.decoration_at_stake(state, [inst.id])
+        return speculation_hazard(state, [inst] * is_speculative) or decoration_at_stake(state, [inst.id])
 
     def carry_out(self, state: State, plan: Hoisting) -> None:
         module, inst, copy_ids = state.module, plan.inst, dict(self.copy_ids)
@@ -73,8 +80,8 @@ class PropagateInstructionUp(PlannedStep[Hoisting], number=67, attempts=10, open
             copy = inst.renamed(incoming)
             copy.id = copy_ids[source.id]
             module.insert_before(block_end(source), copy)
-        strip_decorations(state, inst.id)
-        module.rewrite(inst, op.Phi, [word for source in plan.sources for word in (copy_ids[source.id], source.id)])
+        module.strip_remarks(inst.id)
+        module.rewrite(inst, op.Phi, phi_args({source: copy_ids[source.id] for source in plan.sources}))
         module.move(inst, inst.home, 0)
 
     @classmethod
@@ -124,7 +131,7 @@ class PropagateInstructionDown(PlannedStep[Sinking], number=81, attempts=10, ope
         meeting, sources = _meeting(state, inst, targets)
         uses = []
         for user, position in state.module.uses(inst.id):
-            needed_in = state.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.block
+            needed_in = user.block and place_of_use(user, position)
             provider = needed_in and _dominator_among([*targets, meeting] if meeting else targets, needed_in)
             if provider is None:
                 return None
@@ -152,15 +159,15 @@ class PropagateInstructionDown(PlannedStep[Sinking], number=81, attempts=10, ope
         for target in plan.targets:
             module.insert(target, block_start(target), inst.renamed({inst.id: new_ids[target.id]}))
         if plan.meeting:
-            pairs = [word for source, target in plan.sources.items() for word in (new_ids[target.id], source.id)]
-            module.insert(plan.meeting, 0, Inst(op.Phi, inst.type, self.phi, pairs))
+            inputs = {source: new_ids[target.id] for source, target in plan.sources.items()}
+            module.insert(plan.meeting, 0, Inst(op.Phi, inst.type, self.phi, phi_args(inputs)))
             new_ids[plan.meeting.id] = self.phi
         for user, position, provider in plan.uses:
             module.set_arg(user, position, new_ids[provider.id])
 
         relevant = [new_id for new_id in new_ids.values() if not facts.is_irrelevant(new_id)]
         for new_id in new_ids.values():
-            rules.copy_decorations(state, inst.id, new_id)
+            copy_decorations(state, inst.id, new_id)
             if facts.is_irrelevant(inst.id):
                 facts.mark_irrelevant(new_id)
             elif new_id in relevant:

@@ -6,13 +6,12 @@ from collections.abc import Iterable
 
 from spvmorph.ir.constructs import merge_block, merges_naming
 from spvmorph.ir.grammar import op
-from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.nodes import Block
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary.placement import block_start
 from spvmorph.transforms.vocabulary.regions import Region, find_region
-from spvmorph.transforms.vocabulary.sites import Site
 
 # The most instructions that one step moves or copies.
 MAX_INSTRUCTIONS = 64
@@ -32,12 +31,6 @@ def pick_span(gen: Builder) -> tuple[Block, Block]:
         elif exit.terminator.op == op.Branch and not merges_naming(following := exit.successors[0]):
             exit = following
     return entry, exit
-
-
-def cut_before(gen: Builder, inst: Inst) -> Block:
-    """Split the block there, and give the second half."""
-    gen.need(SplitBlock(Site.of(inst), gen.fresh()))
-    return inst.home
 
 
 def without_preamble(gen: Builder, block: Block) -> Block:

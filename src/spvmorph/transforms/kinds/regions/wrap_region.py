@@ -6,6 +6,7 @@ from spvmorph.ir.constructs import continue_target, header_merging_at, merges_na
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.regions import spans
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
@@ -65,10 +66,10 @@ class WrapRegionInSelection(
             return
         header, last = spans.pick_span(gen)
         if header is last or header.merge or header.terminator.op != op.Branch:
-            rest = spans.cut_before(gen, gen.site(header))
+            rest = cut_before(gen, gen.site(header))
             last = rest if last is header else last
         if merges_naming(last) or (last in header.successors and gen.chance(0.8)):
-            last = spans.cut_before(gen, block_end(last))
+            last = cut_before(gen, block_end(last))
         condition = gen.chance()
         gen.boolean(condition, irrelevant=True)
         gen.take(cls(header.id, last.id, condition))

@@ -8,7 +8,7 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, MemoryAccess, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ATOMICS, named
+from spvmorph.ir.opcodes import ATOMICS, BARRIERS, named
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
@@ -27,7 +27,6 @@ class _Effect(NamedTuple):
 
 
 _PURE, _BARRIER = _Effect(), _Effect(is_barrier=True)
-_BARRIERS = (op.ControlBarrier, op.MemoryBarrier, op.MemoryNamedBarrier)
 # spirv-fuzz does not classify these, nor anything newer than SPIR-V 1.4.
 _UNCLASSIFIED = (op.ArrayLength, op.PtrEqual, op.PtrNotEqual)
 _IMAGE_READS = frozenset(
@@ -57,7 +56,7 @@ def _effect(state: State, inst: Inst) -> _Effect | None:
         return _Effect(reads=args[1], writes=args[0])
     if number := effects.glsl_instruction(state.module, inst):
         return _Effect(writes=args[3]) if number in effects.GLSL_WRITERS else _Effect(reads=args[2])
-    return _BARRIER if opcode in _BARRIERS else None
+    return _BARRIER if opcode in BARRIERS else None
 
 
 def _clash(state: State, one: int, other: int) -> bool:
@@ -105,7 +104,7 @@ class MoveInstructionDown(Step, number=64, attempts=24):
         accesses = (first.reads, second.writes), (first.writes, second.reads), (first.writes, second.writes)
         if any(_clash(state, *places) for places in accesses):
             return "a write changes places with an access that may be to the same memory"
-        if all(_is_shared(state, effect) for effect in (first, second)) and any(
+        if all(_may_be_shared(state, effect) for effect in (first, second)) and any(
             _is_ordered(state, one) for one in pair
         ):
             return "another invocation could tell that the two accesses have changed places"
@@ -122,7 +121,7 @@ class MoveInstructionDown(Step, number=64, attempts=24):
             pass
 
 
-def _is_shared(state: State, effect: _Effect) -> bool:
+def _may_be_shared(state: State, effect: _Effect) -> bool:
     module = state.module
     places = filter(None, (effect.reads, effect.writes))
     return any(types.storage_class(module, types.type_of(module, place)) not in _UNSHARED for place in places)

@@ -10,10 +10,9 @@ from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.decorations import strip_decorations
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import is_dead
-from spvmorph.transforms.vocabulary.placement import available_before
+from spvmorph.transforms.vocabulary.placement import available_before, is_dead
 
 # The opposite of an ordered comparison is unordered, so that a NaN gives the opposite too.
 _OPPOSITES = {
@@ -49,7 +48,7 @@ class InvertComparisonOperator(Step, number=53, attempts=8):
         return types.opcode_of(state.module, self.operator_id) in _OPPOSITES
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.operator_id])
+        return decoration_at_stake(state, [self.operator_id])
 
     def apply(self, state: State) -> None:
         inst = state.defs[self.operator_id]
@@ -86,14 +85,14 @@ class ReplaceAddSubMulWithCarryingExtended(Step, number=66, attempts=8, opens=("
         return None if rules.is_plain(state, self._pair_type(state)) else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.result_id])
+        return decoration_at_stake(state, [self.result_id])
 
     def apply(self, state: State) -> None:
         inst = state.defs[self.result_id]
         extended = Inst(_extended_form(state, inst), self._pair_type(state), self.struct_fresh_id, inst.args[:])
         state.module.insert_before(inst, extended)
         state.module.rewrite(inst, op.CompositeExtract, [self.struct_fresh_id, 0])
-        strip_decorations(state, inst.id)
+        state.module.strip_remarks(inst.id)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

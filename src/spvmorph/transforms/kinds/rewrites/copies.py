@@ -7,13 +7,14 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
-from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.builder import MAX_SCALARS, Builder
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
-from spvmorph.transforms.vocabulary.decorations import strip_decorations
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.placement import is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 _OPENS = ("replace_load_store_with_copy_memory", "set_memory_operands_mask")
@@ -43,7 +44,7 @@ class ReplaceCopyObjectWithStoreLoad(Step, number=60, attempts=6, opens=_OPENS, 
         return None if fits else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.result_id])
+        return decoration_at_stake(state, [self.result_id])
 
     def apply(self, state: State) -> None:
         copy = state.defs[self.result_id]
@@ -51,7 +52,7 @@ class ReplaceCopyObjectWithStoreLoad(Step, number=60, attempts=6, opens=_OPENS, 
         memory.add_own_variable(state, copy, self.variable_id, self.storage_class, self.initializer_id)
         state.module.insert_before(copy, Inst(op.Store, 0, 0, [self.variable_id, source]))
         state.module.rewrite(copy, op.Load, [self.variable_id])
-        strip_decorations(state, copy.id)
+        state.module.strip_remarks(copy.id)
         state.facts.synonyms.add((copy.id,), (source,))
 
     @classmethod
@@ -61,7 +62,8 @@ class ReplaceCopyObjectWithStoreLoad(Step, number=60, attempts=6, opens=_OPENS, 
         def suits(inst: Inst) -> bool:
             # After this step spirv-fuzz loses track of the result's uses, and may replay later steps wrongly.
             replayable = gen.freedom.own_kinds or not gen.module.users.get(inst.id)
-            return replayable and gen.is_small_data(inst) and rules.can_hold(gen.state, storage_class, inst.type)
+            is_small = rules.is_small(gen.state, inst.type, MAX_SCALARS)
+            return replayable and is_small and rules.can_hold(gen.state, storage_class, inst.type)
 
         copy = gen.pick_where(gen.module.by_opcode[op.CopyObject], suits)
         if not memory.may_borrow(gen.state, storage_class, copy):
@@ -87,7 +89,7 @@ class ReplaceCopyMemoryWithLoadStore(Step, number=61, attempts=4, opens=_OPENS, 
 
     def hazard(self, state: State) -> str | None:
         copy = self.copy.get(state.module)
-        if memory.has_memory_operands(copy) and not memory.is_dead(state, copy):
+        if memory.has_memory_operands(copy) and not is_dead(state, copy):
             return "the load and the store lack the copy's memory operands"
         return None
 

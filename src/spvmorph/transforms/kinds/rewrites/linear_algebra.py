@@ -13,6 +13,7 @@ from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.sites import Site
 
 
@@ -149,7 +150,7 @@ class ReplaceLinearAlgebraInstruction(
         )
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.instruction.get(state.module).id])
+        return decoration_at_stake(state, [self.instruction.get(state.module).id])
 
     def apply(self, state: State) -> None:
         inst = self.instruction.get(state.module)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Capability, StorageClass
+from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
+from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
 from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, PLAIN_CHAINS, class_of
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, class_of
 from spvmorph.transforms.vocabulary.placement import is_reachable
 
 _CLASSES = OWN_MEMORY | {
@@ -112,7 +113,7 @@ class RetypeIndex(EmittingStep, number=1075, attempts=6, opens=("split_access_ch
         if known is None:
             index = code.emit(op.SConvert, index_type, index)
         elif known == 0 and self.zero_as_null:
-            index = scratch.null(code, index_type)
+            index = code.null(index_type)
         else:
             index = code.numbers(index_type, [known])
         state.module.set_arg(chain, self.position, index)
@@ -122,8 +123,7 @@ class RetypeIndex(EmittingStep, number=1075, attempts=6, opens=("split_access_ch
         chain = gen.instruction(op.AccessChain)
         position = gen.pick(_element_positions(gen.state, chain))
         width = 32 if gen.freedom.wgsl else gen.pick((8, 16, 32, 32, 64, 64))
-        if width != 32:
-            require_capability(gen, getattr(Capability, f"Int{width}"))
+        require_integers(gen, width)
         gen.take(cls([], [], chain.id, position, width, gen.chance(), gen.chance()))
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import FIXED_CONSTANTS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.definedness import is_exact
+from spvmorph.transforms.vocabulary.edges import phi_inputs
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.placement import before_use, block_end, block_start, is_reachable
-from spvmorph.transforms.vocabulary.replaceable import is_free, operand_hazard
+from spvmorph.transforms.vocabulary.replaceable import takes_equal_value
 
 _OPENS = ("gather_variables", "obfuscate_constants", "outline_function", "mutate_pointer")
 _MAX_ACCESSES = 24
@@ -52,9 +54,9 @@ class PhiToVariable(_Demotion, number=1061, attempts=6, opens=_OPENS, needs=("ad
     def apply(self, state: State) -> None:
         module, phi = state.module, state.defs[self.value]
         variable = scratch.new_variable(Emitter(state, self, phi), self.storage_class, phi.type)
-        for incoming, label in zip(phi.args[::2], phi.args[1::2], strict=True):
-            if is_reachable(module.blocks[label]):
-                module.insert_before(block_end(module.blocks[label]), Inst(op.Store, 0, 0, [variable, incoming]))
+        for source, incoming in phi_inputs(phi).items():
+            if is_reachable(source):
+                module.insert_before(block_end(source), Inst(op.Store, 0, 0, [variable, incoming]))
         module.move(phi, phi.home, block_start(phi.home) - 1)
         module.rewrite(phi, op.Load, [variable])
 
@@ -88,9 +90,7 @@ def _open_uses(state: State, value: Inst) -> list[tuple[Inst, int]]:
     return [
         (user, position)
         for user, position in scratch.uses_in_code(state, value.id)
-        if is_free(state, user, position)
-        and not operand_hazard(state, user, position)
-        and is_reachable(before_use(user, position).home)
+        if takes_equal_value(state, user, position) and is_reachable(before_use(user, position).home)
     ]
 
 
@@ -106,7 +106,7 @@ class CompositeThroughMemory(_Demotion, number=1063, attempts=5, opens=_OPENS, n
         inst = state.defs[self.value]
         code, inserts = Emitter(state, self, inst), inst.op == op.CompositeInsert
         composite, path = state.defs[inst.args[inserts]], inst.args[1 + inserts :]
-        is_table = not inserts and composite.op in scratch.FIXED_CONSTANTS
+        is_table = not inserts and composite.op in FIXED_CONSTANTS
         variable = scratch.new_variable(code, self.storage_class, composite.type, composite.id * is_table)
         if not is_table:
             code.emit(op.Store, 0, variable, composite.id)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import FIXED_CONSTANTS, PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.kinds.storage.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
@@ -13,7 +14,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, PLAIN_CHAINS, pointee_of
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, pointee_of
 
 _MAX_VARIABLES, _MAX_USES = 4, 32
 # A call is not among these: its argument must be a whole variable.
@@ -54,7 +55,7 @@ class GatherVariables(
         whole_type, initialiser = scratch.composite_type(code, self.shape, parts), 0
         if any(variable.args[1:] for variable in variables):
             starts = [
-                variable.args[1] if variable.args[1:] else scratch.null(code, part)
+                variable.args[1] if variable.args[1:] else code.null(part)
                 for variable, part in zip(variables, parts, strict=True)
             ]
             initialiser = code.declare(op.ConstantComposite, whole_type, *starts)
@@ -96,7 +97,7 @@ def _is_movable(state: State, variable: Inst) -> bool:
         and variable.id not in module.decorations
         and variable.type not in module.decorations
         and scratch.is_storable(state, pointee_of(state, variable))
-        and all(state.defs[initialiser].op in scratch.FIXED_CONSTANTS for initialiser in variable.args[1:])
+        and all(state.defs[initialiser].op in FIXED_CONSTANTS for initialiser in variable.args[1:])
         and len(module.users.get(variable.id, ())) <= _MAX_USES
         and all(
             user.op in (op.EntryPoint, op.Name) or (user.op in _ACCESSES and not _stores_pointer(user, variable))

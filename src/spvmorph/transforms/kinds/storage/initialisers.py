@@ -95,7 +95,7 @@ class AddInitialiser(EmittingStep, number=1074, attempts=6, opens=("initialiser_
 
     def apply(self, state: State) -> None:
         module, variable = state.module, state.defs[self.variable]
-        initialiser = scratch.null(Emitter(state, self, variable), pointee_of(state, variable))
+        initialiser = Emitter(state, self, variable).null(pointee_of(state, variable))
         if variable.block is None:
             module.move_global(variable, len(module.globals) - 1)
         module.rewrite(variable, op.Variable, [*variable.args, initialiser])

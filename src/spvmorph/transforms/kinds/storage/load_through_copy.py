@@ -6,15 +6,17 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.decorations import MEANINGFUL_DECORATIONS
 from spvmorph.transforms.vocabulary.definedness import holds_defined
 from spvmorph.transforms.vocabulary.effects import root_of
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, PLAIN_CHAINS, class_of
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, class_of
 from spvmorph.transforms.vocabulary.placement import is_reachable
 
 _CLASSES = OWN_MEMORY | {StorageClass.Uniform, StorageClass.PushConstant, StorageClass.StorageBuffer}
@@ -71,9 +73,7 @@ def _is_open(state: State, load: Inst) -> bool:
         and not memory.has_memory_operands(load)
         and not memory.is_shared(state, root)
         and not memory.is_descriptor_array(state, root)
-        and rules.MEANINGFUL_DECORATIONS.isdisjoint(
-            memory.qualifiers(state, chain) | memory.any_qualifiers(state, root)
-        )
+        and MEANINGFUL_DECORATIONS.isdisjoint(memory.qualifiers(state, chain) | memory.any_qualifiers(state, root))
         and not any(state.facts.is_irrelevant(index) for index in chain.args[1:])
         and is_reachable(load.home)
     )

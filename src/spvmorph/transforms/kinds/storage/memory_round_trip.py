@@ -55,7 +55,7 @@ class MemoryRoundTrip(
     steer: int = ref(9)
 
     def fits(self, state: State, value: Inst) -> bool:
-        site = before_use(self.use.user.get(state.module), self.use.position)
+        site = self.site(state)
         return (
             scratch.is_storable(state, value.type)
             and scratch.may_keep(state, self.storage_class, site)
@@ -103,18 +103,18 @@ class MemoryRoundTrip(
             parts = _part_types(code, layer, nest)
             outer = scratch.composite_type(code, layer.shape, parts)
             if self.write == FILLED:
-                filling = [whole if part == nest else scratch.null(code, part) for part in parts]
+                filling = [whole if part == nest else code.null(part) for part in parts]
                 whole = code.emit(op.CompositeConstruct, outer, *filling)
             nest = outer
         places = [layer.place for layer in reversed(self.layers)]
         indices = [self._index(code, layer) for layer in reversed(self.layers)]
 
-        initialiser = scratch.null(code, nest) if self.write == INTO_INITIALISED else 0
+        initialiser = code.null(nest) if self.write == INTO_INITIALISED else 0
         variable = scratch.new_variable(code, self.storage_class, nest, initialiser)
         if self.write == INSERTED:
-            whole = code.emit(op.CompositeInsert, nest, value.id, scratch.null(code, nest), *places)
+            whole = code.emit(op.CompositeInsert, nest, value.id, code.null(nest), *places)
         if self.write != INTO_INITIALISED:
-            code.emit(op.Store, 0, variable, scratch.null(code, nest) if self.write == INTO_CLEARED else whole)
+            code.emit(op.Store, 0, variable, code.null(nest) if self.write == INTO_CLEARED else whole)
         if self.write in (INTO_INITIALISED, INTO_CLEARED):
             code.emit(op.Store, 0, scratch.chain(code, variable, value.type, *indices), value.id)
 
@@ -158,8 +158,7 @@ class MemoryRoundTrip(
 
 
 def _is_word(state: State, value: Inst) -> bool:
-    is_integer = types.opcode_of(state.module, value.type) == op.TypeInt
-    return is_integer and types.width(state.module, value.type) == 32 and scratch.is_bare(state, value)
+    return types.is_int32(state.module, value.type) and scratch.is_bare(state, value)
 
 
 def _allows_logical_copy(state: State, layers: Sequence[Wrapping]) -> bool:

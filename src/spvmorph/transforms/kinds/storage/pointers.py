@@ -6,22 +6,18 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability, Decoration, StorageClass
 from spvmorph.ir.nodes import Block, Function, Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS
+from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS, PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
 from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
+from spvmorph.transforms.vocabulary.decorations import MEANINGFUL_DECORATIONS, decorate
 from spvmorph.transforms.vocabulary.effects import root_of
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.memory import PLAIN_CHAINS, class_of, find_pointer, pointee_of
-from spvmorph.transforms.vocabulary.placement import (
-    available_before,
-    belongs_in_entry_block,
-    is_reachable,
-    parts_sampled_image,
-)
+from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, pointee_of
+from spvmorph.transforms.vocabulary.placement import available_before, can_cut_before, is_dead, is_reachable
 from spvmorph.transforms.vocabulary.sites import Use
 
 _ACCESSES = (op.Load, op.Store, *sorted(ATOMICS))
@@ -31,7 +27,6 @@ _CAPABILITIES: dict[int, int] = {
 }
 _FORMS = ("SELECTED", "SELECTED_SECOND", "COMPARED", "JOINED", "STEPPED", "RETURNED", "STORED")
 SELECTED, SELECTED_SECOND, COMPARED, JOINED, STEPPED, RETURNED, STORED = range(7)
-_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
 
 
 class _PointerDetour(EmittingStep):
@@ -54,7 +49,7 @@ class _PointerDetour(EmittingStep):
             and self.use.position == 0
             and _may_vary(state, pointer)
             and is_reachable(access.home)
-            and not memory.is_dead(state, access)
+            and not is_dead(state, access)
             and self.fits(state, pointer, access)
         )
 
@@ -67,7 +62,7 @@ def _may_vary(state: State, pointer: Inst) -> bool:
     lane = types.lane_type(state.module, pointee_of(state, pointer))
     if state.defs[lane].op not in types.SCALARS or not rules.is_plain(state, lane):
         return False
-    if not rules.MEANINGFUL_DECORATIONS.isdisjoint(memory.qualifiers(state, pointer)):
+    if not MEANINGFUL_DECORATIONS.isdisjoint(memory.qualifiers(state, pointer)):
         return False
     while pointer.op in ACCESS_CHAINS or pointer.op == op.CopyObject:
         if pointer.op != op.CopyObject and any(
@@ -125,7 +120,7 @@ class VariablePointer(
             variable = scratch.new_variable(code, StorageClass.Function, pointer.type)
             code.emit(op.Store, 0, variable, pointer.id)
             return code.emit(op.Load, pointer.type, variable)
-        decoy = self.decoy or scratch.null(code, pointer.type)
+        decoy = self.decoy or code.null(pointer.type)
         if self.form == JOINED:
             return _joined(code, pointer, decoy)
         if self.form == SELECTED_SECOND:
@@ -156,13 +151,11 @@ class VariablePointer(
 
 
 def _forms(state: State, pointer: Inst, access: Inst) -> list[int]:
-    module, block = state.module, access.home
-    may_cut = not (
-        block.is_loop_header
-        or parts_sampled_image(access)
-        or any(belongs_in_entry_block(module, inst) for inst in block.insts[block.insts.index(access) :])
-    )
-    conditional = {COMPARED: module.version >= rules.SPIRV_1_4, JOINED: may_cut, STEPPED: _may_step(state, pointer)}
+    conditional = {
+        COMPARED: state.module.version >= rules.SPIRV_1_4,
+        JOINED: can_cut_before(access),
+        STEPPED: _may_step(state, pointer),
+    }
     return [form for form in range(len(_FORMS)) if conditional.get(form, True)]
 
 
@@ -173,7 +166,7 @@ def _may_step(state: State, pointer: Inst) -> bool:
     array = _indexed_last(state, pointer)
     is_in_buffer = class_of(state, pointer) == StorageClass.StorageBuffer
     has_stride = Decoration.ArrayStride in types.decorations_of(state.module, array.id)
-    return array.op in _ARRAYS and has_stride == is_in_buffer and pointer.type not in state.module.decorations
+    return array.op in types.ARRAYS and has_stride == is_in_buffer and pointer.type not in state.module.decorations
 
 
 def _is_decoy(state: State, decoy_id: int, pointer: Inst, access: Inst) -> bool:
@@ -196,7 +189,7 @@ def _stepped(code: Emitter, element: Inst) -> int:
     state, first_type = code.state, element.type
     if stride := types.decorations_of(code.module, _indexed_last(state, element).id).get(Decoration.ArrayStride):
         first_type = code.declare(op.TypePointer, 0, *state.defs[element.type].args)
-        rules.decorate(state, first_type, Decoration.ArrayStride, *stride)
+        decorate(state, first_type, Decoration.ArrayStride, *stride)
     first = code.emit(op.AccessChain, first_type, *element.args[:-1], code.int32(0))
     return code.emit(op.PtrAccessChain, element.type, first, element.args[-1])
 

@@ -17,7 +17,6 @@ from spvmorph.transforms.vocabulary.emitter import Emitter
 SHAPES = ("STRUCT", "ARRAY", "VECTOR_OR_MATRIX")
 STRUCT, ARRAY, VECTOR_OR_MATRIX = range(3)
 MAX_SCALARS, MAX_DEPTH = 256, 6
-FIXED_CONSTANTS = (op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull)
 
 
 def is_storable(state: State, type_id: int) -> bool:
@@ -70,10 +69,6 @@ def composite_type(code: Emitter, shape: int, parts: Sequence[int]) -> int:
     if shape == ARRAY:
         return code.type(op.TypeArray, parts[0], code.int32(len(parts)))
     return code.type(row_opcode(code.state, parts[0]), parts[0], len(parts))
-
-
-def null(code: Emitter, type_id: int) -> int:
-    return code.constant(op.ConstantNull, type_id)
 
 
 def new_variable(code: Emitter, storage_class: int, pointee: int, initialiser: int = 0) -> int:

@@ -16,7 +16,6 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
-from spvmorph.transforms.vocabulary.placement import before_use
 
 # The least maxComputeSharedMemorySize that Vulkan allows.
 GUARANTEED_BYTES = 16384
@@ -67,7 +66,7 @@ class SharedRoundTrip(
     read: int = literal(6, choices=list(_READS))
 
     def fits(self, state: State, value: Inst) -> bool:
-        site = before_use(self.use.user.get(state.module), self.use.position)
+        site = self.site(state)
         invocations = state.remembered(_invocations, 0)
         return (
             invocations > 0
@@ -126,7 +125,7 @@ class SharedRoundTrip(
 
 
 def _takes_atomics(state: State, value: Inst) -> bool:
-    return state.defs[value.type].op == op.TypeInt and state.defs[value.type].args[0] == 32
+    return types.is_int32(state.module, value.type)
 
 
 def _atomic(code: Emitter, opcode: int, type_id: int, slot: int, operand: int, comparator: int = 0) -> int:
@@ -168,11 +167,7 @@ def _index_variable(code: Emitter) -> Inst:
     for variable in entry.used_ids[1:]:
         if _is_built_in(state, variable, BuiltIn.LocalInvocationIndex):
             return state.defs[variable]
-    pointer_type = code.type(op.TypePointer, StorageClass.Input, code.type(op.TypeInt, 32, 0))
-    variable = code.declare(op.Variable, pointer_type, StorageClass.Input)
-    rules.decorate(state, variable, Decoration.BuiltIn, BuiltIn.LocalInvocationIndex)
-    code.module.rewrite(entry, op.EntryPoint, [*entry.args, variable])
-    return state.defs[variable]
+    return state.defs[code.built_in(BuiltIn.LocalInvocationIndex, code.type(op.TypeInt, 32, 0))]
 
 
 def _size(state: State, type_id: int) -> int:

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import (
-    BuiltIn,
-    Capability,
-    Decoration,
-    ExecutionModel,
-    GroupOperation,
-    Scope,
-    StorageClass,
-)
+from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, ExecutionModel, GroupOperation, Scope
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
 from spvmorph.transforms.builder import Builder
@@ -24,7 +16,6 @@ from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
 from spvmorph.transforms.vocabulary.sites import Use
-from spvmorph.transforms.vocabulary.synonymy import lane_opcode
 
 _OPENS = ("obfuscate_constants", "integer_identity")
 _SHUFFLES = {
@@ -65,10 +56,7 @@ def _read_built_in(code: Emitter, built_in: int, type_id: int) -> int:
     """Its value, as `type_id` unless the module has it as another type already."""
     module = code.module
     marks = (inst for inst in module.by_opcode[op.Decorate] if inst.args[1:] == [Decoration.BuiltIn, built_in])
-    variable = next((mark.args[0] for mark in marks), 0)
-    if not variable:
-        variable = code.declare(op.Variable, code.type(op.TypePointer, StorageClass.Input, type_id), StorageClass.Input)
-        rules.decorate(code.state, variable, Decoration.BuiltIn, built_in)
+    variable = next((mark.args[0] for mark in marks), 0) or code.built_in(built_in, type_id)
     entry = module.by_opcode[op.EntryPoint][0]
     if entry not in module.users[variable]:
         module.rewrite(entry, op.EntryPoint, [*entry.args, variable])
@@ -95,8 +83,10 @@ class _SubgroupDetour(Detour):
     @classmethod
     def _choices(cls, state: State, value: Inst) -> dict[int, int]:
         # Other widths need a device feature that no capability stands for.
-        is_basic = lane_opcode(state.module, value.type) == op.TypeBool or types.width(state.module, value.type) == 32
-        is_flat = lane_opcode(state.module, value.type) in types.SCALARS
+        is_basic = (
+            types.lane_opcode(state.module, value.type) == op.TypeBool or types.width(state.module, value.type) == 32
+        )
+        is_flat = types.lane_opcode(state.module, value.type) in types.SCALARS
         return cls.opcodes(state, value) if is_basic and is_flat else {}
 
     def fits(self, state: State, value: Inst) -> bool:
@@ -108,11 +98,8 @@ class _SubgroupDetour(Detour):
         if _stage(code.state) != ExecutionModel.Fragment:
             return result
         # Vulkan lets these operations pass over helper invocations, whose values may yet reach a derivative.
-        boolean, lanes = code.type(op.TypeBool), types.lane_count(code.module, value.type)
-        is_helper = _read_built_in(code, BuiltIn.HelperInvocation, boolean)
-        if lanes > 1:
-            is_helper = code.emit(op.CompositeConstruct, code.vector_type(boolean, lanes), *[is_helper] * lanes)
-        return code.emit(op.Select, value.type, is_helper, value.id, result)
+        is_helper = _read_built_in(code, BuiltIn.HelperInvocation, code.type(op.TypeBool))
+        return code.emit(op.Select, value.type, code.spread(is_helper, value.type), value.id, result)
 
     @classmethod
     def _random_fields(cls, gen: Builder) -> tuple[list[int], list[int], Use, int]:

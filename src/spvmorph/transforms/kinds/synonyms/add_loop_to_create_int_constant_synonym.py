@@ -8,19 +8,19 @@ from spvmorph.ir.constructs import merges_naming, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Inst
-from spvmorph.ir.opcodes import BRANCHES
+from spvmorph.ir.operands import words_number
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control.split_block import cut_before
 from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, used_value
 from spvmorph.transforms.record import fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import find_int32
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.edges import edge_count
 from spvmorph.transforms.vocabulary.placement import is_reachable
-from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.synonymy import are_equal_up_to_sign
 
 _MAX_TURNS = 32
 # Where the code may itself run many times.
@@ -69,7 +69,9 @@ class AddLoopToCreateIntConstantSynonym(
         return (
             types.width(module, module.defs[self.turns].type) == 32
             and 0 < turns[0] <= _MAX_TURNS
-            and all(are_equal_up_to_sign(module, type_id, module.defs[it].type) for it in (self.start, self.stride))
+            and all(
+                types.are_equal_up_to_sign(module, type_id, module.defs[it].type) for it in (self.start, self.stride)
+            )
             and goals == [(start - stride * turns[0]) % modulus for start, stride in zip(starts, strides, strict=True)]
         )
 
@@ -80,7 +82,7 @@ class AddLoopToCreateIntConstantSynonym(
         return None if is_usual else in_doubt(self, state)
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.constant])
+        return decoration_at_stake(state, [self.constant])
 
     def apply(self, state: State) -> None:
         module, block = state.module, state.module.blocks[self.next_block]
@@ -125,9 +127,7 @@ class AddLoopToCreateIntConstantSynonym(
             return
         turns = 1 + gen.below(_MAX_TURNS if loop is None and is_entry_point(block.function) else _FEW_TURNS)
         if not _may_follow_loop(gen.state, block):
-            split = SplitBlock(Site.of(site), gen.fresh())
-            gen.need(split)
-            block = module.blocks[split.fresh_id]
+            block = cut_before(gen, site)
         strides = [gen.pick((1, -1, gen.below(64), gen.below(1 << 32))) for _ in goals]
         start = _declare(
             gen, constant.type, [goal + stride * turns for goal, stride in zip(goals, strides, strict=True)]
@@ -142,8 +142,8 @@ class AddLoopToCreateIntConstantSynonym(
 
 def _may_follow_loop(state: State, block: Block) -> bool:
     """Whether one edge alone leads to the block, and it is free to become a merge block."""
-    edges = [user for user in state.module.users.get(block.id, ()) if user.op in BRANCHES]
-    return len(edges) == 1 and not (block.id in state.facts.dead_blocks or block.is_loop_header or merges_naming(block))
+    is_taken = block.id in state.facts.dead_blocks or block.is_loop_header or merges_naming(block)
+    return edge_count(block) == 1 and not is_taken
 
 
 def _position_of(branch: Inst, label: int) -> int:
@@ -158,7 +158,7 @@ def _lanes(module: Module, constant: int) -> list[int]:
     lanes = [module.defs[lane] for lane in inst.args] if module.defs[inst.type].op == op.TypeVector else [inst]
     if not all(lane.op == op.Constant and module.defs[lane.type].op == op.TypeInt for lane in lanes):
         return []
-    return [sum([word << 32 * at for at, word in enumerate(lane.args)]) for lane in lanes]
+    return [words_number(lane.args) for lane in lanes]
 
 
 def _declare(gen: Builder, type_id: int, lanes: list[int]) -> int:

@@ -8,12 +8,13 @@ from spvmorph.ir.grammar.enums import Capability, StorageClass
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.synonyms.add_synonym import add_synonym
-from spvmorph.transforms.kinds.synonyms.common import all_available, is_small, operand_defect
+from spvmorph.transforms.kinds.synonyms.common import is_small, values_defect
 from spvmorph.transforms.record import Pairs, fresh, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.placement import available_before, block_end, is_reachable
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
+from spvmorph.transforms.vocabulary.placement import all_available, available_before, block_end, is_reachable
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
 _MAX_PREDECESSORS = 12
@@ -46,10 +47,10 @@ class AddOpphiSynonym(Step, number=70, attempts=8, opens=_MAKES_WORK_FOR):
     def defect(self, state: State) -> str | None:
         if len(self.values) > len(state.module.blocks[self.block_id].predecessors):
             return "the phi would name a block that is no predecessor"
-        return operand_defect(self, state, [value for _, value in self.values])
+        return values_defect(self, state, [value for _, value in self.values])
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [value for _, value in self.values])
+        return decoration_at_stake(state, [value for _, value in self.values])
 
     def apply(self, state: State) -> None:
         first, args = self.values[0][1], [word for label, value in self.values for word in (value, label)]

@@ -10,13 +10,13 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, operand_defect, used_value
+from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, used_value, values_defect
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules, synonymy
 from spvmorph.transforms.vocabulary.constants import find_bool, find_constant, find_number
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point
+from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 
@@ -64,18 +64,17 @@ class AddSynonym(Step, number=57, attempts=20, opens=USES_SYNONYMS, share=0.7):
             and site is not None
             and value.op not in (op.Undef, op.ConstantNull)
             and synonymy.may_have_synonym(state, value)
-            and site.home.id not in state.facts.dead_blocks
+            and not is_dead(state, site)
             and (self.form == COPY_OBJECT or _find_neutral(state, self.form, value.type) != 0)
             and available_before(value, site)
         )
 
     def defect(self, state: State) -> str | None:
         value = state.defs[self.value]
-        if value.op != op.Function and _is_pointer_to_data(state, value):
-            is_global = value.op == op.Variable and value.block is None
-            if not is_global or rules.may_use_global(state, value, self.before.get(state.module).home.function):
-                return None
-        return operand_defect(self, state, [self.value])
+        is_pointer = value.op != op.Function and _is_pointer_to_data(state, value)
+        if is_pointer and rules.may_name(state, value, self.before.get(state.module).home.function):
+            return None
+        return values_defect(self, state, [self.value])
 
     def hazard(self, state: State) -> str | None:
         return _float_hazard(state, self.form, state.defs[self.value])
@@ -85,7 +84,7 @@ class AddSynonym(Step, number=57, attempts=20, opens=USES_SYNONYMS, share=0.7):
         if self.form == COPY_OBJECT:
             inst = Inst(op.CopyObject, type_id, self.fresh_id, [self.value])
         else:
-            opcode = _IDENTITIES[self.form].opcodes[synonymy.lane_opcode(module, type_id)]
+            opcode = _IDENTITIES[self.form].opcodes[types.lane_opcode(module, type_id)]
             inst = Inst(opcode, type_id, self.fresh_id, [self.value, _find_neutral(state, self.form, type_id)])
         module.insert_before(self.before.get(module), inst)
         if self.value in facts.irrelevant_pointees:
@@ -105,7 +104,7 @@ def add_synonym(gen: Builder, value: Inst, site: Inst, form: int | None = None) 
     """Take a step of this kind, in any sound form unless one is given, and return the synonym."""
     module = gen.module
     if form is None:
-        form = gen.pick(_FORMS_BY_LANE.get(synonymy.lane_opcode(module, value.type), [COPY_OBJECT]))
+        form = gen.pick(_FORMS_BY_LANE.get(types.lane_opcode(module, value.type), [COPY_OBJECT]))
         if _float_hazard(gen.state, form, value) or not (
             gen.freedom.own_kinds or _peer_finds_neutral(gen, form, value)
         ):
@@ -123,8 +122,8 @@ def _peer_finds_neutral(gen: Builder, form: int, value: Inst) -> bool:
 
 
 def _neutral_bits(state: State, form: int, type_id: int) -> int:
-    if form == MUL_ONE and synonymy.lane_opcode(state.module, type_id) == op.TypeFloat:
-        return synonymy.float_one(types.width(state.module, type_id))
+    if form == MUL_ONE and types.lane_opcode(state.module, type_id) == op.TypeFloat:
+        return types.float_bits(1.0, types.width(state.module, type_id))
     return _IDENTITIES[form].neutral
 
 
@@ -148,7 +147,7 @@ def _find_neutral(state: State, form: int, type_id: int) -> int:
 
 def _float_hazard(state: State, form: int, value: Inst) -> str | None:
     module = state.module
-    if form == COPY_OBJECT or synonymy.lane_opcode(module, value.type) != op.TypeFloat:
+    if form == COPY_OBJECT or types.lane_opcode(module, value.type) != op.TypeFloat:
         return None
     if form == ADD_ZERO and not synonymy.is_ordinary_float(module, value):
         return f"%{value.id} may be -0.0, and -0.0 + 0.0 is +0.0"

@@ -12,7 +12,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.placement import available_before, before_use, is_reachable
+from spvmorph.transforms.vocabulary.placement import before_use, is_reachable
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
 MISPLACED = "no such instruction may stand among phis or variables, or after a merge"
@@ -22,12 +22,7 @@ MAX_SCALARS = 24
 _TRIES = 10
 
 
-def all_available(state: State, values: Iterable[int], site: Inst) -> bool:
-    defs = state.defs
-    return all(value in defs and available_before(defs[value], site) for value in values)
-
-
-def operand_defect(step: Step, state: State, values: Iterable[int]) -> str | None:
+def values_defect(step: Step, state: State, values: Iterable[int]) -> str | None:
     """Plain data may be used anywhere; any other operand is in doubt."""
     for value in map(state.defs.__getitem__, values):
         if value.op == op.Function:
@@ -38,8 +33,7 @@ def operand_defect(step: Step, state: State, values: Iterable[int]) -> str | Non
 
 
 def is_small(state: State, type_id: int) -> bool:
-    found = rules.traits(state, type_id)
-    return 0 < found.scalars <= MAX_SCALARS and not found.has_block
+    return rules.is_small(state, type_id, MAX_SCALARS)
 
 
 def used_value(gen: Builder, accept: Callable[[Inst], object]) -> tuple[Inst, Inst]:

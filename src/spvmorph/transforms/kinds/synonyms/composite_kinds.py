@@ -13,11 +13,10 @@ from spvmorph.transforms.kinds.synonyms.common import (
     MAX_SCALARS,
     MISPLACED,
     USES_SYNONYMS,
-    all_available,
     is_small,
-    operand_defect,
     used_value,
     value_of_shape,
+    values_defect,
     values_of_type,
 )
 from spvmorph.transforms.record import fresh, literal, ref
@@ -26,9 +25,9 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import part_types
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.placement import can_insert_before, insertion_point
+from spvmorph.transforms.vocabulary.placement import all_available, can_insert_before, insertion_point
 from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.synonymy import lane_opcode, may_have_synonym
+from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
 _SHAPES = (op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeStruct)
 _MAKES_WORK_FOR = (*USES_SYNONYMS, "composite_extract", "composite_insert", "make_vector_operation_dynamic")
@@ -64,7 +63,7 @@ class CompositeConstruct(Step, number=15, attempts=10, opens=(*_MAKES_WORK_FOR, 
             return "a vector is built of two values or more"
         if not self.parts or not rules.is_plain(state, self.type_id):
             return in_doubt(self, state)
-        return operand_defect(self, state, self.parts)
+        return values_defect(self, state, self.parts)
 
     def apply(self, state: State) -> None:
         module, synonyms = state.module, state.facts.synonyms
@@ -96,7 +95,7 @@ class CompositeConstruct(Step, number=15, attempts=10, opens=(*_MAKES_WORK_FOR, 
             type_id = gen.vector_type(lane, lanes + len(others))
         elif draw < 0.8:
             parts = gen.shuffled([value.id, *values_of_type(gen, site, value.type, 1 + gen.below(2))])
-            is_column = lanes > 1 and lane_opcode(module, lane) == op.TypeFloat and gen.chance(0.7)
+            is_column = lanes > 1 and types.lane_opcode(module, lane) == op.TypeFloat and gen.chance(0.7)
             type_id = (gen.matrix_type if is_column else gen.array_type)(value.type, len(parts))
         else:
             parts = gen.shuffled([value.id, *[gen.value(site, may_nest).id for _ in range(gen.below(3))]])
@@ -127,7 +126,7 @@ class CompositeExtract(
         )
 
     def defect(self, state: State) -> str | None:
-        return operand_defect(self, state, [self.composite]) if self.indices else _NO_INDEX
+        return values_defect(self, state, [self.composite]) if self.indices else _NO_INDEX
 
     def apply(self, state: State) -> None:
         part, type_id = (self.composite, *self.indices), _type_of_part(state, self.composite, self.indices)
@@ -163,7 +162,7 @@ class CompositeInsert(Step, number=68, attempts=8, opens=_MAKES_WORK_FOR, needs=
         )
 
     def defect(self, state: State) -> str | None:
-        return operand_defect(self, state, [self.composite, self.value]) if self.indices else _NO_INDEX
+        return values_defect(self, state, [self.composite, self.value]) if self.indices else _NO_INDEX
 
     def apply(self, state: State) -> None:
         module, synonyms, composite = state.module, state.facts.synonyms, state.defs[self.composite]

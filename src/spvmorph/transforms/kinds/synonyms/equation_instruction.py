@@ -12,9 +12,8 @@ from spvmorph.transforms.facts.equations import CONVERSIONS, is_well_typed
 from spvmorph.transforms.kinds.synonyms.common import (
     MISPLACED,
     USES_SYNONYMS,
-    all_available,
-    operand_defect,
     used_value,
+    values_defect,
     values_of_type,
 )
 from spvmorph.transforms.record import fresh, literal, ref
@@ -22,11 +21,12 @@ from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.placement import can_insert_before
+from spvmorph.transforms.vocabulary.placement import all_available, can_insert_before, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.synonymy import is_settled_float, lane_opcode
+from spvmorph.transforms.vocabulary.synonymy import is_settled_float
 
 _EDGE_VALUES = (1, -1, 2, 255, 1 << 15, (1 << 31) - 1, 1 << 31, 1 << 63)
 
@@ -55,7 +55,7 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
         if self.opcode != op.Bitcast and self.opcode not in CONVERSIONS:
             return source
         width, count = types.width(module, source), types.lane_count(module, source)
-        if lane_opcode(module, source) == op.TypeInt:
+        if types.lane_opcode(module, source) == op.TypeInt:
             lanes = [module.find(op.TypeFloat, 0, width)]
         else:
             lanes = [module.find(op.TypeInt, 0, width, signed) for signed in (1, 0)]
@@ -68,17 +68,17 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
             return MISPLACED
         if not rules.is_plain(state, self._result_type(state)):
             return in_doubt(self, state)
-        return operand_defect(self, state, self.operands)
+        return values_defect(self, state, self.operands)
 
     def hazard(self, state: State) -> str | None:
-        if self.before.get(state.module).home.id in state.facts.dead_blocks:
+        if is_dead(state, self.before.get(state.module)):
             return None
         if self.opcode == op.Bitcast and _may_lose_integer_bits(state, state.defs[self.operands[0]]):
             return f"%{self.operands[0]} holds an integer's bits, which a device may flush or quieten in a float"
         for implied, equals in state.facts.synonyms.implied_by(self.opcode, self.operands):
             if implied.cancelled is not None and (reason := _may_not_cancel(state, self.operands[implied.cancelled])):
                 return reason
-            if at_stake := rules.decoration_at_stake(state, [data[0] for data in equals]):
+            if at_stake := decoration_at_stake(state, [data[0] for data in equals]):
                 return at_stake
         return None
 
@@ -93,9 +93,11 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
         module = gen.module
         value, site = used_value(
             gen,
-            lambda value: lane_opcode(module, value.type) in types.SCALARS and rules.is_plain(gen.state, value.type),
+            lambda value: (
+                types.lane_opcode(module, value.type) in types.SCALARS and rules.is_plain(gen.state, value.type)
+            ),
         )
-        before, lane, x = Site.of(site), lane_opcode(module, value.type), value.id
+        before, lane, x = Site.of(site), types.lane_opcode(module, value.type), value.id
 
         def emit(opcode: int, *operands: int) -> int:
             # spirv-fuzz does not always follow one implication on to another, and could then not replay the log.
@@ -142,12 +144,12 @@ def _may_not_cancel(state: State, value: int) -> str | None:
         return f"%{value} may be undefined, and then does not cancel itself"
     if _shares_bits_with(state, state.defs[value], op.TypeFloat):
         return f"%{value} holds a float's bits, which its synonyms may have rounded otherwise"
-    return rules.decoration_at_stake(state, [value])
+    return decoration_at_stake(state, [value])
 
 
 def _may_lose_integer_bits(state: State, value: Inst) -> bool:
     """Whether the value is a float that may have been cast from an integer. Small integers are denormals."""
-    is_float = lane_opcode(state.module, value.type) == op.TypeFloat
+    is_float = types.lane_opcode(state.module, value.type) == op.TypeFloat
     return is_float and not is_settled_float(state.module, value) and _shares_bits_with(state, value, op.TypeInt)
 
 
@@ -160,7 +162,7 @@ def _shares_bits_with(state: State, value: Inst, type_opcode: int) -> bool:
 
 def _declare_counterpart(gen: Builder, type_id: int) -> None:
     width = types.width(gen.module, type_id)
-    is_integer = lane_opcode(gen.module, type_id) == op.TypeInt
+    is_integer = types.lane_opcode(gen.module, type_id) == op.TypeInt
     if not rules.allows_number(gen.state, op.TypeFloat if is_integer else op.TypeInt, width):
         raise NoSiteError
     lane = gen.float_type(width) if is_integer else gen.int_type(width, signed=True)

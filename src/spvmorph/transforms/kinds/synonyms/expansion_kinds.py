@@ -14,8 +14,8 @@ from spvmorph.transforms.record import fresh, ref
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import find_int32
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
@@ -49,7 +49,7 @@ class AddBitInstructionSynonym(Step, number=77, attempts=1, opens=USES_SYNONYMS,
         inst = state.defs[self.operation]
         if state.facts.is_irrelevant(inst.id):
             return None
-        return _irrelevant_operand(state, inst) or rules.decoration_at_stake(state, [inst.id])
+        return _irrelevant_operand(state, inst) or decoration_at_stake(state, [inst.id])
 
     def apply(self, state: State) -> None:
         inst = state.defs[self.operation]

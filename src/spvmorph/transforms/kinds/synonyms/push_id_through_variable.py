@@ -7,7 +7,7 @@ from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, operand_defect, used_value
+from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, used_value, values_defect
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -46,7 +46,7 @@ class PushIdThroughVariable(Step, number=46, attempts=10, opens=(*USES_SYNONYMS,
     def defect(self, state: State) -> str | None:
         if not rules.can_hold(state, self.storage_class, state.defs[self.value].type):
             return in_doubt(self, state)
-        return operand_defect(self, state, [self.value])
+        return values_defect(self, state, [self.value])
 
     def apply(self, state: State) -> None:
         value, site = state.defs[self.value], self.before.get(state.module)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare import constant_kinds
 from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, used_value
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.synonymy import are_equal_up_to_sign
+from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 
-_COMPOSITES = (op.ConstantComposite, op.SpecConstantComposite)
 _SCALARS = (op.Constant, op.ConstantTrue, op.ConstantFalse)
 
 
@@ -31,12 +31,12 @@ class RecordSynonymousConstants(Step, number=56, attempts=4, opens=USES_SYNONYMS
             and second is not None
             and first is not second
             and not (state.facts.is_irrelevant(first.id) or state.facts.is_irrelevant(second.id))
-            and are_equal_up_to_sign(state.module, first.type, second.type)
+            and types.are_equal_up_to_sign(state.module, first.type, second.type)
             and _spell_the_same(state.module, first, second)
         )
 
     def hazard(self, state: State) -> str | None:
-        return rules.decoration_at_stake(state, [self.first, self.second])
+        return decoration_at_stake(state, [self.first, self.second])
 
     def apply(self, state: State) -> None:
         state.facts.synonyms.add((self.first,), (self.second,))
@@ -68,7 +68,7 @@ def _spell_the_same(module: Module, first: Inst, second: Inst) -> bool:
         if left.op == op.ConstantNull:
             left, right = right, left
         is_null = right.op == op.ConstantNull
-        if left.op in _COMPOSITES and (is_null or right.op in _COMPOSITES):
+        if left.op in COMPOSITE_CONSTANTS and (is_null or right.op in COMPOSITE_CONSTANTS):
             for index, part in enumerate(left.args):
                 pair = module.defs[part], right if is_null else module.defs[right.args[index]]
                 if pair not in seen:

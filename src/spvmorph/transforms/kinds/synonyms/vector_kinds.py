@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.synonyms.common import (
-    USES_SYNONYMS,
-    all_available,
-    operand_defect,
-    value_of_shape,
-    values_of_type,
-)
+from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, value_of_shape, values_defect, values_of_type
 from spvmorph.transforms.kinds.synonyms.composite_kinds import CompositeConstruct
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
-from spvmorph.transforms.vocabulary.placement import available_before, insertion_point, is_reachable
+from spvmorph.transforms.vocabulary.placement import (
+    all_available,
+    available_before,
+    insertion_point,
+    is_dead,
+    is_reachable,
+)
 from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.synonymy import are_equal_up_to_sign, may_have_synonym
+from spvmorph.transforms.vocabulary.synonymy import may_have_synonym
 
-UNDEFINED_LANE = 0xFFFFFFFF
 _LANEWISE = (op.IAdd, op.ISub, op.IMul, op.FAdd, op.FSub, op.FMul)
 
 
@@ -59,7 +59,7 @@ class VectorShuffle(
     def defect(self, state: State) -> str | None:
         if self.before.get(state.module).id in (self.vector1, self.vector2):
             return "a vector would be used before it is defined"
-        return operand_defect(self, state, [self.vector1, self.vector2])
+        return values_defect(self, state, [self.vector1, self.vector2])
 
     def apply(self, state: State) -> None:
         module, first, second = state.module, state.defs[self.vector1], state.defs[self.vector2]
@@ -80,7 +80,7 @@ class VectorShuffle(
         second = gen.pick([first, *[inst for inst in gen.nearby(site) if inst.type in alike and inst.op != op.Undef]])
         total = types.lane_count(module, first.type) + types.lane_count(module, second.type)
         # In live code, a later step might hand the undefined lane to a function that branches on it.
-        may_be_undefined = site.home.id in gen.facts.dead_blocks and not gen.freedom.wgsl
+        may_be_undefined = is_dead(gen.state, site) and not gen.freedom.wgsl
         lanes = [
             UNDEFINED_LANE if may_be_undefined and gen.chance(0.25) else gen.below(total)
             for _ in range(2 + gen.below(3))
@@ -104,7 +104,7 @@ class WrapVectorSynonym(Step, number=88, attempts=6, opens=USES_SYNONYMS):
         return (
             inst is not None
             and _may_wrap(state, inst)
-            and are_equal_up_to_sign(module, first, second)
+            and types.are_equal_up_to_sign(module, first, second)
             and types.opcode_of(module, first) == op.TypeVector
             and self._result_type(state) != 0
             and synonyms.are_equal((self.vector1, self.lane), (inst.args[0],))
@@ -118,7 +118,7 @@ class WrapVectorSynonym(Step, number=88, attempts=6, opens=USES_SYNONYMS):
     def defect(self, state: State) -> str | None:
         if not all_available(state, [self.vector1, self.vector2], state.defs[self.operation]):
             return "the vectors are not available before the operation"
-        if not are_equal_up_to_sign(state.module, state.defs[self.vector1].type, self._result_type(state)):
+        if not types.are_equal_up_to_sign(state.module, state.defs[self.vector1].type, self._result_type(state)):
             return "the vectors hold the operands' bits as another type"
         return None
 

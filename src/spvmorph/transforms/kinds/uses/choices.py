@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import DYNAMIC_LANES
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.sampler import NoSiteError
-from spvmorph.transforms.vocabulary.replaceable import is_free, operand_hazard
+from spvmorph.transforms.vocabulary.replaceable import takes_equal_value
 
 Operand = tuple[Inst, int]
 _DRAWS = 4
-_DYNAMIC = (op.VectorExtractDynamic, op.VectorInsertDynamic)
 
 
 def free_use(gen: Builder, value: int) -> Operand | None:
@@ -20,10 +19,10 @@ def free_use(gen: Builder, value: int) -> Operand | None:
         user = gen.pick(users)
         if user.block:
             position = gen.pick([at for at in user.refs if user.args[at] == value])
-            if user.op in _DYNAMIC and position == len(user.args) - 1 and not gen.freedom.own_kinds:
+            if user.op in DYNAMIC_LANES and position == len(user.args) - 1 and not gen.freedom.own_kinds:
                 # spirv-fuzz may still take this index for a literal, and would not rename it when it clones code.
                 continue
-            if is_free(gen.state, user, position) and not operand_hazard(gen.state, user, position):
+            if takes_equal_value(gen.state, user, position):
                 return user, position
     return None
 

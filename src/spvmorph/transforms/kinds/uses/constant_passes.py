@@ -18,8 +18,7 @@ from spvmorph.transforms.kinds.uses.replace_constant_with_uniform import constan
 from spvmorph.transforms.kinds.uses.replace_id_with_synonym import IGNORE_SIGNEDNESS, ReplaceIdWithSynonym
 from spvmorph.transforms.step import compound_pass
 from spvmorph.transforms.vocabulary.constants import find_zero
-from spvmorph.transforms.vocabulary.memory import is_dead
-from spvmorph.transforms.vocabulary.placement import before_use
+from spvmorph.transforms.vocabulary.placement import before_use, is_dead
 from spvmorph.transforms.vocabulary.replaceable import is_replaceable
 from spvmorph.transforms.vocabulary.sites import Site, Use
 
@@ -107,7 +106,7 @@ def interchange_signedness(gen: Builder) -> None:
     for _ in range(0 if gen.freedom.wgsl else 6):
         constant = gen.instruction((op.Constant, op.ConstantComposite))
         lane = gen.defs[types.lane_type(module, constant.type)]
-        parts = constant.args if constant.op == op.ConstantComposite else [constant.id]
+        parts = types.constant_lanes(constant)
         if lane.op != op.TypeInt or lane.args[0] < 32 or any(gen.defs[part].op != op.Constant for part in parts):
             continue
         operand = _firm_use(gen, constant)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
 from collections.abc import Callable
 
 from spvmorph.ir import types
@@ -18,8 +17,7 @@ from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.memory import is_dead
-from spvmorph.transforms.vocabulary.placement import before_use
+from spvmorph.transforms.vocabulary.placement import before_use, is_dead
 from spvmorph.transforms.vocabulary.replaceable import operand_defect
 from spvmorph.transforms.vocabulary.sites import Use
 
@@ -32,7 +30,6 @@ _FLOAT = (
     op.FUnordLessThan, op.FUnordLessThanEqual, op.FUnordGreaterThan, op.FUnordGreaterThanEqual,
 )  # fmt: skip
 _MEANING = dict(zip(_SIGNED + _UNSIGNED + _FLOAT, _RELATIONS * 4, strict=True))
-_FLOAT_FORMATS = {32: "<f", 64: "<d"}
 _LEAST_NORMAL = {32: 2.0**-126, 64: 2.0**-1022}
 _TELLING_FLOATS = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1.0 + 2.0**-23, 2.0**-126, -(2.0**127), 2.0**24)
 
@@ -44,13 +41,13 @@ def _comparisons(number_type: Inst) -> tuple[int, ...]:
 def _value(state: State, constant: int) -> float | None:
     """Of an OpConstant of 32 or 64 bits that is neither a NaN nor an infinity."""
     inst = state.defs.get(constant)
-    if inst is None or inst.op != op.Constant or state.defs[inst.type].args[0] not in _FLOAT_FORMATS:
+    if inst is None or inst.op != op.Constant or state.defs[inst.type].args[0] not in (32, 64):
         return None
     number_type, bits = state.defs[inst.type], types.constant_bits(state.module, constant) or 0
     width = number_type.args[0]
     if number_type.op == op.TypeInt:
         return types.signed(bits, width) if number_type.args[1] else bits
-    value: float = struct.unpack(_FLOAT_FORMATS[width], bits.to_bytes(width // 8, "little"))[0]
+    value = types.float_value(bits, width)
     return value if math.isfinite(value) else None
 
 
@@ -118,8 +115,7 @@ def any_two_numbers(gen: Builder) -> tuple[int, int]:
     width = 64 if gen.chance() and rules.allows_number(gen.state, opcode, 64) else 32
     if opcode == op.TypeFloat:
         number_type = gen.float_type(width)
-        first, second = (struct.pack(_FLOAT_FORMATS[width], gen.pick(_TELLING_FLOATS)) for _ in range(2))
-        left, right = int.from_bytes(first, "little"), int.from_bytes(second, "little")
+        left, right = (types.float_bits(gen.pick(_TELLING_FLOATS), width) for _ in range(2))
     else:
         number_type = gen.int_type(width, gen.chance())
         edges = (0, 1, 2, -1, 1 << width - 1, (1 << width - 1) - 1, 1 << width // 2)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.operands import words_number
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.facts.uniforms import KnownUniform, UniformElement
 from spvmorph.transforms.kinds.uses.choices import free_use
@@ -116,5 +117,4 @@ def fetch_instead(gen: Builder, use: Use, known: KnownUniform) -> bool:
 
 
 def constant_of(gen: Builder, known: KnownUniform) -> int:
-    bits = sum([word << 32 * place for place, word in enumerate(known.words)])
-    return gen.number(known.type, bits)
+    return gen.number(known.type, words_number(known.words))

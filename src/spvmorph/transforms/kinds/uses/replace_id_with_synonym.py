@@ -14,11 +14,10 @@ from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step, compound_pass
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import is_dead, may_access
-from spvmorph.transforms.vocabulary.placement import available_at_use, before_use
+from spvmorph.transforms.vocabulary.memory import may_access
+from spvmorph.transforms.vocabulary.placement import available_at_use, before_use, is_dead
 from spvmorph.transforms.vocabulary.replaceable import is_replaceable, operand_defect, operand_hazard
 from spvmorph.transforms.vocabulary.sites import Site, Use
-from spvmorph.transforms.vocabulary.synonymy import are_equal_up_to_sign
 
 IGNORE_SIGNEDNESS = frozenset({
     op.SNegate, op.Not, op.IAdd, op.ISub, op.IMul, op.SDiv, op.SRem, op.SMod, op.ShiftRightLogical,
@@ -34,7 +33,9 @@ _TRIES = 6
 def _fits(state: State, user: Inst, position: int, type_id: int) -> bool:
     """Whether the operand may have this type in place of its own."""
     present = state.defs[user.args[position]].type
-    return present == type_id or (user.op in IGNORE_SIGNEDNESS and are_equal_up_to_sign(state.module, present, type_id))
+    return present == type_id or (
+        user.op in IGNORE_SIGNEDNESS and types.are_equal_up_to_sign(state.module, present, type_id)
+    )
 
 
 class ReplaceIdWithSynonym(Step, number=13, attempts=24, needs=("add_synonym", "composite_construct"), share=0.8):

@@ -15,8 +15,7 @@ from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import TOTAL, is_defined, undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.effects import CONVERGENT, functions_executing
-from spvmorph.transforms.vocabulary.memory import is_dead
-from spvmorph.transforms.vocabulary.placement import available_at_use, available_before, before_use
+from spvmorph.transforms.vocabulary.placement import available_at_use, available_before, before_use, is_dead
 from spvmorph.transforms.vocabulary.replaceable import is_replaceable, operand_defect
 from spvmorph.transforms.vocabulary.sites import Use
 

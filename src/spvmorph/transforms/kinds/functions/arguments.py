@@ -1,4 +1,4 @@
-"""Values and variables for places where something is needed and anything defined will do."""
+"""Arguments for parameters that anything defined will do for."""
 
 from __future__ import annotations
 
@@ -12,16 +12,6 @@ from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import is_defined
 from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
 
-_MAX_SPELT_OUT = 16
-
-
-def filler(gen: Builder, type_id: int, irrelevant: bool = False) -> int:
-    """A zero of a plain type of any size. Never OpUndef: later steps may branch on what it fills."""
-    if not rules.is_plain(gen.state, type_id):
-        raise NoSiteError
-    is_small = rules.traits(gen.state, type_id).scalars <= _MAX_SPELT_OUT
-    return gen.zero(type_id, irrelevant) if is_small else gen.null(type_id)
-
 
 def any_argument(gen: Builder, site: Inst, type_id: int) -> int:
     """For a parameter that does not matter: a value of the shader's own if one is at hand, so that it cannot fold."""
@@ -31,7 +21,7 @@ def any_argument(gen: Builder, site: Inst, type_id: int) -> int:
         alike = [inst for inst in gen.nearby(site) if inst.type == type_id]
         if alike and gen.usable(value := gen.pick(alike), site) and is_defined(gen.state, value):
             return value.id
-    return filler(gen, type_id, irrelevant=True)
+    return gen.filler(type_id, irrelevant=True)
 
 
 def _scratch_variable(gen: Builder, function: Function, pointer_type: int) -> int:
@@ -39,7 +29,7 @@ def _scratch_variable(gen: Builder, function: Function, pointer_type: int) -> in
     storage_class, pointee = gen.defs[pointer_type].args
     if storage_class not in OWN_MEMORY or not rules.can_hold(gen.state, storage_class, pointee):
         raise NoSiteError
-    initialiser, variable = filler(gen, pointee), gen.fresh()
+    initialiser, variable = gen.filler(pointee), gen.fresh()
     if storage_class == StorageClass.Function:
         gen.need(AddLocalVariable(variable, pointer_type, function.id, initialiser, True))
     else:

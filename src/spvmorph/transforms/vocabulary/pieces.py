@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from spvmorph.ir.constructs import continue_target, merge_block, merges_naming, nest_of, structural_successors
+from spvmorph.ir.constructs import continue_target, foreign_merges, merge_block, nest_of, structural_successors
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.placement import is_reachable
+from spvmorph.transforms.vocabulary.placement import is_reachable, place_of_use
 from spvmorph.transforms.vocabulary.speculation import can_join, divergence_hazard
 
 _MAX_BLOCKS = 96
@@ -81,11 +81,6 @@ def live_block(state: State, label: int) -> Block | None:
     return block if block and is_reachable(block) else None
 
 
-def foreign_merges(block: Block) -> list[Inst]:
-    """The merge instructions of other blocks that name this one."""
-    return [merge for merge in merges_naming(block) if merge.block is not block]
-
-
 def entries(block: Block) -> list[Block]:
     """Its predecessors, less a loop's back edge."""
     if not block.is_loop_header:
@@ -99,26 +94,6 @@ def loop_exits(block: Block) -> list[Block]:
     if nest.loop is None or nest.in_continue:
         return []
     return [way for way in (merge_block(nest.loop), continue_target(nest.loop)) if len(foreign_merges(way)) == 1]
-
-
-def loops_around(block: Block) -> int:
-    count, loop = 0, nest_of(block).loop
-    while loop:
-        count, loop = count + 1, nest_of(loop).loop
-    return count
-
-
-def must_reach_back_edge(block: Block) -> bool:
-    """Whether a continue construct holds the block, at any depth. Nothing there may end the function."""
-    nest = nest_of(block)
-    while nest.loop and not nest.in_continue:
-        nest = nest_of(nest.loop)
-    return nest.in_continue
-
-
-def place_of_use(user: Inst, position: int) -> Block:
-    """A phi uses a value at the end of the predecessor that it comes from."""
-    return user.home.function.module.blocks[user.args[position + 1]] if user.op == op.Phi else user.home
 
 
 def escaping_values(state: State, blocks: Collection[Block]) -> list[Inst] | None:

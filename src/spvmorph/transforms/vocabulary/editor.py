@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from spvmorph.ir import types
+from spvmorph.ir.constructs import foreign_merges
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
-from spvmorph.transforms.kinds.flow.pieces import entries, foreign_merges, place_of_use
-from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block
-from spvmorph.transforms.vocabulary.edges import add_phi_inputs
+from spvmorph.transforms.vocabulary.decorations import copy_decorations
+from spvmorph.transforms.vocabulary.edges import add_phi_inputs, phi_args, phi_inputs
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
-from spvmorph.transforms.vocabulary.placement import block_end
+from spvmorph.transforms.vocabulary.pieces import entries
+from spvmorph.transforms.vocabulary.placement import block_end, place_of_use
 from spvmorph.transforms.vocabulary.planned import Plan, PlannedStep
 
 # Each literal's bits, and where it leads.
@@ -21,15 +22,6 @@ Cases = list[tuple[int, Block]]
 
 class FlowStep(EmittingStep, PlannedStep[Plan]):
     """A kind's own fields start at 3."""
-
-
-def phi_inputs(phi: Inst) -> dict[Block, int]:
-    blocks = phi.home.function.module.blocks
-    return {blocks[label]: value for value, label in zip(phi.args[::2], phi.args[1::2], strict=True)}
-
-
-def _phi_args(inputs: Mapping[Block, int]) -> list[int]:
-    return [word for source, value in inputs.items() for word in (value, source.id)]
 
 
 class Editor(Emitter):
@@ -81,17 +73,13 @@ class Editor(Emitter):
     def compare(self, opcode: int, value: int, bits: int) -> int:
         return self.emit(opcode, self.type(op.TypeBool), value, self.numbers(self.state.defs[value].type, [bits]))
 
-    def filler(self, type_id: int) -> int:
-        """For a path on which the value goes unused."""
-        return self.constant(op.ConstantNull, type_id)
-
     def phi(self, block: Block, type_id: int, inputs: Mapping[Block, int]) -> Inst:
-        phi = Inst(op.Phi, type_id, self.fresh(), _phi_args(inputs))
+        phi = Inst(op.Phi, type_id, self.fresh(), phi_args(inputs))
         self.module.insert(block, len(block.phis), phi)
         return phi
 
     def set_inputs(self, phi: Inst, inputs: Mapping[Block, int]) -> None:
-        self.module.rewrite(phi, op.Phi, _phi_args(inputs))
+        self.module.rewrite(phi, op.Phi, phi_args(inputs))
 
     def counter(self, header: Block, entry: Block, latch: Block) -> tuple[int, int]:
         """The turns of a loop that are done: at its header, and at the end of its latch."""
@@ -106,7 +94,7 @@ class Editor(Emitter):
         uses = [use for use in self.module.uses(value.id) if use[0].block and where(place_of_use(*use))]
         if uses:
             phi = self.phi(block, value.type, inputs)
-            rules.copy_decorations(self.state, value.id, phi.id)
+            copy_decorations(self.state, value.id, phi.id)
             for user, position in uses:
                 self.module.set_arg(user, position, phi.id)
 
@@ -122,7 +110,7 @@ class Editor(Emitter):
             dominance, sources = target.function.dominance, target.predecessors
             for value in bypassed:
                 self.carry(value, target, dict.fromkeys(sources, value.id), lambda at: dominance.dominates(target, at))
-        add_phi_inputs(self.module, target, source.id, [self.filler(phi.type) for phi in target.phis])
+        add_phi_inputs(self.module, target, source.id, [self.null(phi.type) for phi in target.phis])
 
     # Blocks
 
@@ -143,7 +131,7 @@ class Editor(Emitter):
             value = moved[sources[0]]
             if len(moved) > 1:
                 value = self.phi(before, phi.type, moved).id
-                rules.copy_decorations(self.state, phi.id, value)
+                copy_decorations(self.state, phi.id, value)
             self.set_inputs(phi, {before: value} | inputs)
         self.jump(before, block)
         for source in sources:
@@ -159,7 +147,7 @@ class Editor(Emitter):
         for position, block in enumerate(blocks, function.blocks.index(earlier) + 1):
             self.module.insert_block(function, position, clone_block(block, new_ids))
         for old, new in new_ids.items():
-            rules.copy_decorations(self.state, old, new)
+            copy_decorations(self.state, old, new)
             for marked in (facts.dead_blocks, facts.irrelevant_ids, facts.irrelevant_pointees):
                 if old in marked:
                     marked[new] = None
