@@ -63,6 +63,8 @@ def wrong(kinds="", marks="", culprit="", target="t"):
         (wrong("a", "OpSNegate"), wrong("a", "OpNot"), False),
         (wrong("", "OpSNegate OpVectorShuffle"), wrong("", "OpSConvert OpSNegate"), True),
         (wrong("", "OpSNegate OpVectorShuffle"), wrong("", "OpNot OpVectorShuffle"), False),
+        (wrong("a", "OpIAdd", "--loop-unroll"), wrong("b", "OpPhi", "--loop-unroll"), True),
+        (wrong("a", "OpIAdd", "--ccp"), wrong("b", "OpIMul", "--ccp"), False),
         (wrong("a", culprit="--ccp"), wrong("a", culprit="--merge-return"), False),
         (Cause("t", "invalid", "rule", "--ccp"), Cause("t", "invalid", "rule", "--merge-return"), False),
         (Cause("t", "crash", "assert", "--ccp"), Cause("t", "crash", "assert", "--merge-return"), True),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from spvmorph.hunt.causes import HANG, Cause, opcodes_of
+from spvmorph.hunt.causes import HANG, Cause, opcodes_of, share_a_faulty_pass
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, Passes
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
@@ -72,6 +72,8 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
     for entry, other, _ in known:
         if other.symptom or other.key[:2] != cause.key[:2] or other.culprit not in ("", cause.culprit):
             continue
+        if not case.steps and share_a_faulty_pass(cause, other):
+            return entry
         if marks := other.triggers or set(other.marks):
             is_possible = marks <= opcodes_of(parse(case.binary))
             # A reference has no steps to leave out, and one that holds a known trigger can show nothing else.

@@ -36,6 +36,7 @@ _EVERYDAY = re.compile(
     r"Op([IF](Add|Sub|Mul)|(I|S|U|FOrd)((Not)?Equal|(Less|Greater)Than(Equal)?)|Logical(And|Or|Not)|Bitwise\w+|Shift\w+"
     r"|Convert\w+|[SUF]Convert|VectorShuffle|VectorTimesScalar|CompositeInsert|Select|ControlBarrier)"
 )
+_FOLDERS = ("--ccp", "--simplify-instructions", "--fold-spec-const-op-composite")
 # With more marks than this, most are there by chance.
 _FEW_MARKS = 4
 
@@ -124,6 +125,8 @@ def same_cause(one: Cause, other: Cause) -> bool:
         # A compiler's complaint quotes types and names, which change with the shader.
         is_one_rule = _QUOTED.sub("", one.symptom) == _QUOTED.sub("", other.symptom)
         return one.outcome == INVALID and is_one_rule and (alike >= 0.5 or bool(set(one.marks) & set(other.marks)))
+    if share_a_faulty_pass(one, other):
+        return True
     marks, other_marks, kinds, other_kinds = map(set, (one.marks, other.marks, one.kinds, other.kinds))
     if marks and other_marks and (marks <= other_marks or other_marks <= marks):
         return True
@@ -134,6 +137,11 @@ def same_cause(one: Cause, other: Cause) -> bool:
     if marks and other_marks:
         return bool(marks & other_marks and kinds & other_kinds)
     return kinds == other_kinds or (bool(kinds & other_kinds) and alike >= 0.5)
+
+
+def share_a_faulty_pass(one: Cause, other: Cause) -> bool:
+    """A pass that breaks two ordinary shaders has one bug, unless it is a table of rules that each can be wrong."""
+    return one.culprit == other.culprit and one.culprit not in ("", *_FOLDERS) and not (one.triggers or other.triggers)
 
 
 def _likeness(opcodes: Collection[str], others: Collection[str]) -> float:
