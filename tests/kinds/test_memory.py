@@ -267,3 +267,9 @@ def test_a_tessellation_shader_keeps_to_its_own_vertices():
     )
     assert outcome(reference, AccessChain(200, 20, [ONE], RETURN, CLAMP)) == HAZARDOUS
     assert outcome(reference, load(21, RETURN)) == HAZARDOUS
+
+
+def test_a_constant_whose_operand_is_a_type_is_defined():
+    state = module("%30 = OpIAdd %7 %40 %40 | OpReturn", declarations="%40 = OpSpecConstant %7 4").start()
+    state.module.rewrite(state.defs[40], op.ConstantSizeOfEXT, [8])
+    assert is_defined(state, state.defs[30])

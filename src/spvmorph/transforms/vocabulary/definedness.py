@@ -71,7 +71,8 @@ def _first_doubt(state: State, value: int, doubts_floats: bool = False) -> Inst 
         if sources is None or (doubts_floats and defs[types.lane_type(state.module, inst.type)].op == op.TypeFloat):
             return inst
         for source in sources:
-            if source not in seen and defs[source].op != op.Constant:
+            # An operand may be a type, as that of OpConstantSizeOfEXT is.
+            if source not in seen and defs[source].op != op.Constant and defs[source].type:
                 seen.add(source)
                 pending.append(source)
         if len(pending) > _REACH:
