@@ -1,9 +1,13 @@
+from random import Random
+
 import pytest
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.kinds.declare import constant_kinds as constants
 from spvmorph.transforms.kinds.declare import type_kinds as types
+from spvmorph.transforms.kinds.declare.type_kinds import AddTypePointer
 from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable, AddLocalVariable
 from spvmorph.transforms.replay import DEFECTIVE, INAPPLICABLE
 from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
@@ -131,3 +135,12 @@ def test_a_new_variable_joins_the_interface_only_where_the_version_asks(environm
     """SPIRV-Tools #3392 and #4155: the variable was left out, or put in under a version that forbids it."""
     state = after(reference(environment=environment), AddGlobalVariable(50, 22, PRIVATE, ONE, False))
     assert_holds(state, f'OpEntryPoint GLCompute %2 "main" {listed}')
+
+
+def test_generation_judges_a_pointer_to_a_laid_out_type_without_the_validator():
+    declarations = "%40 = OpTypeArray %6 %12 | %41 = OpTypePointer Uniform %6"
+    reference = module(declarations=declarations, decorations="OpDecorate %40 ArrayStride 16", environment="vulkan1.2")
+    gen = Builder(reference.start(), Random(0), Freedom())
+    gen.state.validator = None
+    assert gen.take(AddTypePointer(50, StorageClass.Uniform, 40))
+    assert not gen.take(AddTypePointer(51, StorageClass.Function, 40))

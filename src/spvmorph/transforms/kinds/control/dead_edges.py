@@ -16,6 +16,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import edges, rules
 from spvmorph.transforms.vocabulary.constants import find_bool
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 
 _HIDES_THE_CONDITION = ("replace_boolean_constant_with_constant_binary", "obfuscate_constants")
@@ -128,7 +129,7 @@ class _DeadEdge(Step):
     def defect(self, state: State) -> str | None:
         source, target = self._ends(state)
         if not is_reachable(source):
-            return state.complaint_after(self)
+            return in_doubt(self, state)
         if target.id in source.successor_ids:
             return None if rules.allows_twin_targets(state) else "a conditional branch needs two different labels"
         for value in map(state.defs.__getitem__, self.arms()[1][: len(target.phis)]):

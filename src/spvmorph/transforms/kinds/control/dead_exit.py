@@ -13,6 +13,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import edges, rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import offers
 
 
@@ -40,7 +41,7 @@ class ReplaceBranchFromDeadBlockWithExit(
             return "a loop header must end in a branch"
         if self.opcode == op.ReturnValue and state.defs[self.return_value_id].op == op.Function:
             return "a function is not a value"
-        return None if _has_bypass(block) else state.complaint_after(self)
+        return None if _has_bypass(block) else in_doubt(self, state)
 
     def apply(self, state: State) -> None:
         block = state.module.blocks[self.block_id]

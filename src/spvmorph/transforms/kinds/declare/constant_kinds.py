@@ -16,6 +16,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import part_types
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand, embed_operands, embedded_words
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ def _declare(state: State, constant: Inst, irrelevant: bool) -> None:
 
 
 def _type_defect(step: Step, state: State, type_id: int) -> str | None:
-    """Plain data can always be a constant; of other types the validator is asked."""
-    return None if rules.is_plain(state, type_id) else state.complaint_after(step)
+    """Plain data can always be a constant."""
+    return None if rules.is_plain(state, type_id) else in_doubt(step, state)
 
 
 class AddConstantBoolean(Step, number=3, attempts=2, share=0.1):
@@ -171,7 +172,7 @@ class AddSpecConstantOp(Step, number=47, attempts=4, share=0.2):
         if types.opcode_of(state.module, self.type_id) not in TYPES:
             return False
         words = embedded_words(self.operands)
-        return self._is_total(state, words) or (len(words) < 0xFFF0 and not state.complaint_after(self))
+        return self._is_total(state, words) or (len(words) < 0xFFF0 and not in_doubt(self, state))
 
     def _is_total(self, state: State, operands: list[int]) -> bool:
         return (

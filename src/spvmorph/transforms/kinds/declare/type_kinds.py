@@ -15,6 +15,7 @@ from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 
 if TYPE_CHECKING:
     from spvmorph.transforms.builder import Builder
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _MAKES_WORK_FOR = ("composite_construct", "add_local_variable", "add_global_variable")
 _MAX_DEPTH = 16
 _ALWAYS_THERE = (StorageClass.Function, StorageClass.Private, StorageClass.Workgroup)
+_LAID_OUT = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
 
 
 def _is_value_type(state: State, type_id: int) -> bool:
@@ -162,7 +164,7 @@ class AddTypeArray(_AddType, number=25, attempts=3, opens=_MAKES_WORK_FOR, share
         )
 
     def defect(self, state: State) -> str | None:
-        return None if _are_plain(state, [self.element_type_id]) else state.complaint_after(self)
+        return None if _are_plain(state, [self.element_type_id]) else in_doubt(self, state)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
@@ -186,7 +188,7 @@ class AddTypeStruct(_AddType, number=27, attempts=3, opens=_MAKES_WORK_FOR, shar
         )
 
     def defect(self, state: State) -> str | None:
-        return None if _are_plain(state, self.member_type_ids) else state.complaint_after(self)
+        return None if _are_plain(state, self.member_type_ids) else in_doubt(self, state)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
@@ -210,9 +212,11 @@ class AddTypePointer(_AddType, number=10, attempts=3, share=0.1):
         is_known_class = self.storage_class in _ALWAYS_THERE or any(
             pointer.args[0] == self.storage_class for pointer in state.module.by_opcode[op.TypePointer]
         )
-        if is_known_class and found.is_data and not found.has_layout:
-            return None
-        return state.complaint_after(self)
+        may_have_layout = self.storage_class in _LAID_OUT or rules.can_hold(
+            state, self.storage_class, self.base_type_id
+        )
+        is_sure = is_known_class and found.is_data and (may_have_layout or not found.has_layout)
+        return None if is_sure else in_doubt(self, state)
 
     @classmethod
     def propose(cls, gen: Builder) -> None:

@@ -10,6 +10,7 @@ from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 
 _MAKES_WORK_FOR = ("access_chain", "load", "store", "function_call")
 
@@ -21,7 +22,7 @@ def _initialises(state: State, constant: int, pointer_type: int) -> bool:
 
 def _pointee_defect(step: Step, state: State, pointer_type: int) -> str | None:
     storage_class, pointee = state.defs[pointer_type].args
-    return None if rules.can_hold(state, storage_class, pointee) else state.complaint_after(step)
+    return None if rules.can_hold(state, storage_class, pointee) else in_doubt(step, state)
 
 
 class AddGlobalVariable(Step, number=30, attempts=4, opens=_MAKES_WORK_FOR):

@@ -8,6 +8,7 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step, compound_pass
+from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import block_start, is_reachable
 
 
@@ -97,7 +98,7 @@ class SwapTwoFunctions(Step, number=87, attempts=3, final=True):
         # Declarations come before definitions, and debug instructions between functions have an order.
         functions = state.module.functions
         is_plain = all(function.blocks and not any(inst.id for inst in function.inst.prefix) for function in functions)
-        return None if is_plain else state.complaint_after(self)
+        return None if is_plain else in_doubt(self, state)
 
     def apply(self, state: State) -> None:
         module = state.module
