@@ -15,7 +15,7 @@ from spvmorph.transforms.kinds.arithmetic import operand_kinds as kinds
 from spvmorph.transforms.kinds.arithmetic.respell_operation import SPELLINGS, RespellOperation
 from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
-from spvmorph.transforms.replay import INAPPLICABLE
+from spvmorph.transforms.replay import HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.sites import Site, Use
 from tests.support import ONE, after, assembled, assert_holds, bundled, module, outcome
@@ -118,6 +118,14 @@ def test_a_constant_becomes_specialisation_constant_operations():
 def test_a_respelt_operation_keeps_its_id():
     state = after(module(BODY), RespellOperation([50, 51, 52], [], 30, 3))
     assert_holds(state, "%52 = OpIAdd %6 %50 %51 | %30 = OpCopyObject %6 %52")
+
+
+def test_a_mask_on_an_irrelevant_value_is_not_respelt():
+    """`x | 1` is never 0, but `x ^ 1 ^ y & 1` may be."""
+    reference = module(
+        "%30 = OpBitwiseOr %6 %12 %11 | %31 = OpSDiv %6 %11 %30 | OpReturn", facts=[FactIdIsIrrelevant(12)]
+    )
+    assert outcome(reference, RespellOperation([], [], 30, 2)) == HAZARDOUS
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
+from random import Random
+
 import pytest
 
 from spvmorph.ir.grammar import op
+from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactIdIsIrrelevant
 from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
 from spvmorph.transforms.kinds.control.conditionals import (
@@ -70,6 +73,17 @@ def test_merge_does_not_move_a_subgroup_operation_out_of_its_loop():
         %23 = OpLabel | OpReturn"""
     reference = module(body, capabilities="OpCapability GroupNonUniform", declarations="%40 = OpConstant %7 3")
     assert outcome(reference, MergeBlocks(23)) == HAZARDOUS
+
+
+def test_merge_does_not_spread_an_irrelevant_value_over_uses_that_must_agree():
+    def verdict(last_operand, facts):
+        body = f"""OpBranch %20 | %20 = OpLabel | %30 = OpPhi %6 %12 %15
+            %31 = OpIAdd %6 %11 %30 | %32 = OpISub %6 %31 {last_operand} | OpReturn"""
+        return outcome(module(body, facts=facts), MergeBlocks(20))
+
+    irrelevant = [FactIdIsIrrelevant(TWO)]
+    assert verdict("%30", irrelevant) == HAZARDOUS
+    assert verdict("%11", irrelevant) == verdict("%30", []) == APPLIED
 
 
 def test_dead_block():
@@ -153,6 +167,21 @@ def test_select_becomes_a_branch(blocks, branch, phi):
 def test_select_in_a_continue_target_cannot_become_a_merge():
     steps = MergeBlocks(24), ReplaceOpselectWithConditionalBranch(35, 50, 0)
     assert outcome(module(LOOP), *steps) == DEFECTIVE
+
+
+def test_a_select_on_an_undefined_condition_does_not_become_a_branch():
+    body = "%30 = OpUndef %5 | OpBranch %20 | %20 = OpLabel | %31 = OpSelect %6 %30 %10 %11 | OpReturn"
+    step = ReplaceOpselectWithConditionalBranch(31, 50, 0)
+    assert outcome(module(body), step) == HAZARDOUS
+    assert outcome(module(body, facts=[FactBlockIsDead(20)]), step) == APPLIED
+
+
+@pytest.mark.parametrize(("amount", "is_taken"), [(31, True), (32, False)])
+def test_generation_branches_only_on_a_condition_that_is_surely_defined(amount, is_taken):
+    body = "%30 = OpShiftLeftLogical %6 %11 %40 | %31 = OpIEqual %5 %30 %10 | %32 = OpSelect %6 %31 %10 %11 | OpReturn"
+    reference = module(body, declarations=f"%40 = OpConstant %6 {amount}")
+    gen = Builder(reference.start(), Random(0), Freedom())
+    assert gen.attempt(ReplaceOpselectWithConditionalBranch.propose) == is_taken
 
 
 def test_a_dead_block_may_exit():

@@ -101,3 +101,11 @@ def operand_hazard(state: State, user: Inst, position: int) -> str | None:
 def takes_equal_value(state: State, user: Inst, position: int) -> bool:
     """Whether an equal value that is computed may stand there, with neither defect nor hazard."""
     return is_free(state, user, position) and not operand_hazard(state, user, position)
+
+
+def agreement_hazard(state: State, value: int, stand_in: int) -> str | None:
+    """The hazard of pointing all uses of a value at `stand_in`. Each use of an irrelevant id may change alone."""
+    facts = state.facts
+    if facts.is_irrelevant(stand_in) and not facts.is_irrelevant(value) and len(state.module.uses(value)) > 1:
+        return f"the uses of %{value} must agree, but each could then be given any value"
+    return None

@@ -11,6 +11,7 @@ from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
+from spvmorph.transforms.vocabulary.placement import is_dead
 
 Spelling = Callable[[Term, Term], Term]
 
@@ -82,6 +83,12 @@ class RespellOperation(EmittingStep, number=1016, attempts=8, opens=("integer_id
         # An operand is read several times, and each read of OpUndef may give another value.
         is_settled = all(state.defs[operand].op != op.Undef for operand in inst.args)
         return is_numeric and is_settled and state.module.decorations.keys().isdisjoint([inst.id, *inst.args])
+
+    def hazard(self, state: State) -> str | None:
+        inst = state.defs[self.operation_id]
+        for operand in () if is_dead(state, inst) else filter(state.facts.is_irrelevant, inst.args):
+            return f"%{operand} is irrelevant and would be read several times, so a later step may change one read"
+        return None
 
     def apply(self, state: State) -> None:
         inst = state.defs[self.operation_id]

@@ -12,7 +12,9 @@ from spvmorph.transforms.record import fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.placement import block_end
+from spvmorph.transforms.vocabulary.definedness import is_defined, undefined_source
+from spvmorph.transforms.vocabulary.doubt import in_doubt
+from spvmorph.transforms.vocabulary.placement import block_end, is_dead
 from spvmorph.transforms.vocabulary.sites import Site
 
 
@@ -57,7 +59,12 @@ class ReplaceOpselectWithConditionalBranch(Step, number=74, attempts=4, opens=("
         select = state.defs[self.select_id]
         if loop_continuing_at(select.home):
             return "a continue target cannot be a merge block too"
-        return None if rules.is_plain(state, select.type) else state.complaint_after(self)
+        return None if rules.is_plain(state, select.type) else in_doubt(self, state)
+
+    def hazard(self, state: State) -> str | None:
+        select = state.defs[self.select_id]
+        source = None if is_dead(state, select) else undefined_source(state, select.args[0])
+        return f"%{source.id} may be undefined, and would steer a branch" if source else None
 
     def apply(self, state: State) -> None:
         module, select = state.module, state.defs[self.select_id]
@@ -73,12 +80,20 @@ class ReplaceOpselectWithConditionalBranch(Step, number=74, attempts=4, opens=("
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        select = gen.instruction(op.Select)
-        if _has_one_condition(gen.state, select) and rules.is_plain(gen.state, select.type):
-            if not _follows_plain_branch(select) or merges_naming(select.home):
-                cut_before(gen, select)
-            first, second = gen.fresh_ids(2)
-            gen.take(cls(select.id, *gen.pick([(first, second), (first, 0), (0, first)])))
+        state = gen.state
+
+        def suits(select: Inst) -> bool:
+            return (
+                _has_one_condition(state, select)
+                and rules.is_plain(state, select.type)
+                and (is_dead(state, select) or is_defined(state, gen.defs[select.args[0]]))
+            )
+
+        select = gen.pick_where([gen.instruction(op.Select) for _ in range(2)], suits)
+        if not _follows_plain_branch(select) or merges_naming(select.home):
+            cut_before(gen, select)
+        first, second = gen.fresh_ids(2)
+        gen.take(cls(select.id, *gen.pick([(first, second), (first, 0), (0, first)])))
 
 
 def _has_one_condition(state: State, select: Inst) -> bool:

@@ -13,6 +13,7 @@ from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.decorations import copy_decorations
 from spvmorph.transforms.vocabulary.doubt import in_doubt
 from spvmorph.transforms.vocabulary.placement import is_reachable
+from spvmorph.transforms.vocabulary.replaceable import agreement_hazard
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 
@@ -53,6 +54,9 @@ class MergeBlocks(Step, number=23, attempts=10, share=0.35):
         head, tail = self._blocks(state)
         if any(phi.id in state.module.decorations for phi in tail.phis):
             return "a phi's decorations pass to the value that replaces it"
+        for phi in () if head.id in state.facts.dead_blocks else tail.phis:
+            if reason := agreement_hazard(state, phi.id, phi.args[0]):
+                return reason
         if merges_naming(tail) and divergence_hazard(state, head.insts):
             return "an operation across invocations moves to where more of them take part"
         return None

@@ -19,6 +19,7 @@ from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block, is_dead, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around, loop_around
+from spvmorph.transforms.vocabulary.replaceable import agreement_hazard
 
 
 class Inlining(NamedTuple):
@@ -70,13 +71,11 @@ class InlineFunction(
 
     def harm(self, state: State, plan: Inlining) -> str | None:
         call, callee, _, originals = plan
-        facts = state.facts
         if is_dead(state, call):
             return None
         for param, argument in zip(callee.params, call.args[1:], strict=True):
-            is_relied_on = param.id not in facts.irrelevant_ids and len(state.module.uses(param.id)) > 1
-            if is_relied_on and facts.is_irrelevant(argument):
-                return f"the uses of %{param.id} must agree, but each could then be given any value"
+            if reason := agreement_hazard(state, param.id, argument):
+                return reason
         stale = next((inst for inst in callee.blocks[0].insts if _needs_resetting(state, inst)), None)
         if stale and loop_around(call.home):
             return f"%{stale.id} would be initialised once, not on each turn of the loop"
