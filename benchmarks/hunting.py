@@ -5,6 +5,7 @@ import os
 import pickle
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -157,9 +158,10 @@ def long(options, folder):
     print("CPU:", ", ".join(f"{activity} {spent / total:.1%}" for activity, spent in sorted(cpu.items())))
     quarter, is_flat = len(samples) // 4, True
     for column, name in enumerate(["coordinator", "workers and targets"]):
-        means = [sum(row[column] for row in samples[at * quarter :][:quarter]) / quarter for at in range(4)]
-        print(f"memory of {name}, by quarter: {', '.join(f'{mean:.0f}' for mean in means)} MiB")
-        is_flat &= means[3] <= 1.15 * means[1]
+        # A compiler that hangs may take gigabytes for a moment.
+        medians = [statistics.median(row[column] for row in samples[at * quarter :][:quarter]) for at in range(4)]
+        print(f"memory of {name}, by quarter: {', '.join(f'{each:.0f}' for each in medians)} MiB")
+        is_flat &= medians[3] <= 1.15 * medians[1]
     print(f"disk: {sum(path.stat().st_size for path in out.rglob('*')) / 2**20:.1f} MiB")
     return _scripts_reproduce(out) and is_flat and cpu["other"] <= 0.15 * total
 
@@ -179,9 +181,10 @@ def _scripts_reproduce(out):
 
 
 def _resident_mib(pid):
+    """Libraries that processes share count once in all."""
     try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-    except OSError:
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0]) / 1024
+    except (OSError, IndexError):
         return 0
 
 

@@ -32,7 +32,10 @@ class Bench:
 
     def target(self, wanted: TargetSpec) -> Target:
         if wanted not in self._targets:
-            self._targets[wanted] = open_target(wanted.spec, dict(wanted.environment))
+            target = self._targets[wanted] = open_target(wanted.spec, dict(wanted.environment))
+            # A tool's driver must start to tell its features, and is then seldom needed.
+            if target.driver and target.features:
+                target.driver.close()
         return self._targets[wanted]
 
     def timeout(self, target: TargetSpec, most: float) -> float:

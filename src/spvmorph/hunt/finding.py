@@ -62,8 +62,8 @@ class Finding:
     shrunk: bool = False
     reduced: bool = False
     rounds: int = 0
-    # Set once a search that looked at a crash's signal alone has slid to another crash.
-    needs_frames: bool = False
+    # Set once a hasty search has slid to another failure, such as another crash with the same signal.
+    needs_care: bool = False
 
     @property
     def flaky(self) -> bool:

@@ -12,7 +12,7 @@ from spvmorph.generate.variant import Variant
 from spvmorph.hunt import blame, faults
 from spvmorph.hunt.bench import Bench, pack
 from spvmorph.hunt.blame import Case
-from spvmorph.hunt.causes import CRASH, HANG, INVALID, Cause, same_cause, symptom_of
+from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, Cause, same_cause, symptom_of
 from spvmorph.hunt.evidence import gather
 from spvmorph.hunt.finding import Finding
 from spvmorph.hunt.meter import GENERATING, SHRINKING, Meter
@@ -156,7 +156,7 @@ class _Trial:
         result.target_seconds[name] = result.target_seconds.get(name, 0) + time.monotonic() - started
 
     def _report(self, oracle: Oracle, case: Case, seed: int | None) -> Finding | None:
-        first, oracle = case.failure, oracle.but(finds_frames=False)
+        first, oracle = case.failure, oracle.but(is_thorough=False)
         cause, reference = Cause(self._facts.name, first.outcome, first.symptom), oracle.subject.source.binary
         with self._meter.doing(SHRINKING):
             if self._count_if_known(case, cause, is_pass_known=False):
@@ -165,7 +165,7 @@ class _Trial:
             has_passes = case.steps and case.passes is not None
             if has_passes and (failure := blame.fails_alike(oracle, reference, case.passes, first)):
                 case = Case(reference, (), case.passes, failure)
-            compiler = oracle.but(runs=False, finds_frames=False)
+            compiler = oracle.but(runs=False, is_thorough=False)
             if cause.outcome in (CRASH, INVALID) and blame.fails_alike(compiler, case.binary, case.passes, first):
                 oracle = compiler
             case = blame.up_to_culprit(oracle, case)
@@ -178,7 +178,13 @@ class _Trial:
                     self._result.repeats[explained] += 1
                     return None
                 case = explained
-            return self._confirm(oracle, case._replace(failure=first) if first.run.frames else case, cause, seed)
+            if first.run.frames:
+                case = case._replace(failure=first)
+            elif first.run.translated and cause.outcome == WRONG and case.failure is not first:
+                if not (sure := blame.fails_alike(oracle.but(), case.binary, case.passes, first)):
+                    return None
+                case = case._replace(failure=sure)
+            return self._confirm(oracle, case, cause, seed)
 
     def _count_if_known(self, case: Case, cause: Cause, is_pass_known: bool = True) -> bool:
         if case.steps and cause.symptom:
@@ -193,7 +199,7 @@ class _Trial:
         source, failure = oracle.subject.source, case.failure
         finding = Finding(cause, source.name, *source.validator, timeout=self._batch.timeout, seed=seed)
         finding.quick_timeout, finding.steps_found = oracle.timeout, len(case.steps)
-        oracle = oracle.but(timeout=finding.timeout, finds_frames=False)
+        oracle = oracle.but(timeout=finding.timeout, is_thorough=False)
         # A hang's second try is long, so it is a task of its own.
         while cause.outcome != HANG and finding.runs <= (_FLAKY_RERUNS if finding.flaky else _RERUNS):
             finding.runs += 1

@@ -65,9 +65,9 @@ def _second_try(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
 
 
 def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
-    """The searches ask a hasty oracle, with a short time-out and no frames. A sure one then checks where they end."""
+    """The searches ask a hasty oracle, with a short time-out, and a sure one then checks where they end."""
     is_hang = finding.cause.outcome == HANG
-    hasty = oracle.but(timeout=finding.quick_timeout, finds_frames=finding.needs_frames)
+    hasty = oracle.but(timeout=finding.quick_timeout, is_thorough=finding.needs_care)
     sure = _patient(oracle) if is_hang else oracle
     if not (start := _stored_case(finding, task.files, hasty if is_hang else oracle, _TRIES)):
         return Triaged()
@@ -89,7 +89,7 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
             cause = Cause(finding.cause.target, HANG, _ONLY_SLOW)
             return Triaged(replace(finding, cause=cause, shrunk=True, reduced=True), task.files)
         else:
-            case, finding.shrunk, finding.needs_frames = start, False, True
+            case, finding.shrunk, finding.needs_care = start, False, True
     reduced = None
     if finding.shrunk and not finding.reduced:
         # What is left is small, so a shorter time-out still tells a hang from a slow run.
@@ -98,7 +98,7 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
         if reduced and is_same(failure := sure.on_module(reduced.binary, case.passes, DEFAULT_BUDGET)):
             reduced = reduced._replace(failure=failure)
         elif reduced:
-            reduced, finding.reduced, finding.needs_frames = None, is_hang or finding.needs_frames, True
+            reduced, finding.reduced, finding.needs_care = None, is_hang or finding.needs_care, True
     finding.rounds += 1
     finding.cause = _cause_of(finding, oracle, case, reduced)
     files = gather(finding, oracle, task.target, case, reduced)
