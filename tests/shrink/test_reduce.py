@@ -146,6 +146,14 @@ def test_a_shader_comes_down_to_one_instruction_and_its_frame(name, opcode, most
         assert reduce_module(shader.binary, shader.validator, runner) == result
 
 
+def test_the_last_read_of_a_variable_can_go_though_the_write_must_stay():
+    body = "%20 = OpVariable %9 Function | OpStore %20 %11 | %21 = OpLoad %6 %20 | OpSelectionMerge %22 None | "
+    shader = module(body + "OpSwitch %21 %22 | %22 = OpLabel | OpReturn").shader
+    result = reduce_module(shader.binary, shader.validator, Runner(lambda each: bool(parse(each).by_opcode[op.Store])))
+    left = parse(result.binary).by_opcode
+    assert left[op.Store] and not left[op.Load] and not left[op.Switch]
+
+
 def test_a_spent_budget_gives_the_best_so_far():
     shader, bests = bundled("heap_sort.comp.spv").shader, []
     result = reduce_module(shader.binary, shader.validator, Runner(lambda _: True, max_tests=3), bests.append)

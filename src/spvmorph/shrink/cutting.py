@@ -49,6 +49,7 @@ class Cutting:
         self._cuts = cuts
         # Whether the last sweep met no refusal. If so, the next starts with all its edits at once.
         self._is_lucky = False
+        self._keeps_writes = False
 
     def edits(self, cut: Cut) -> list[Edit]:
         return self.best.edits(cut)
@@ -67,6 +68,8 @@ class Cutting:
             before = self.best
             for cut in self._cuts:
                 self._sweep(cut)
+            # A write that has outlived a round may be the trigger itself, so only a cut aimed at it takes it now.
+            self._keeps_writes = True
 
     def _sweep(self, cut: Cut) -> None:
         if not (edits := self.edits(cut)):
@@ -80,7 +83,7 @@ class Cutting:
         self._is_lucky = not refused
 
     def _edited(self, batch: Sequence[Edit]) -> Draft | None:
-        draft = self.best.edited(batch)
+        draft = self.best.edited(batch, self._keeps_writes)
         if draft.size == self.best.size:
             return self.best
         return draft if draft.size < self.best.size and self.is_fit(draft) else None

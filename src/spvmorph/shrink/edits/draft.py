@@ -15,7 +15,7 @@ from spvmorph.ir.grammar.enums import ExecutionMode
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import CONSTANTS
-from spvmorph.shrink.edits.liveness import Liveness, is_control, spread
+from spvmorph.shrink.edits.liveness import WRITES, Liveness, is_control, spread
 
 _VALUE_TYPES = types.SCALARS | types.COMPOSITES
 # Instructions, each with a number that tells the alternatives at it apart.
@@ -112,13 +112,15 @@ class Draft:
     def site_of(self, edit: Edit) -> Inst:
         return self._by_serial[edit.serial]
 
-    def edited(self, edits: Iterable[Edit]) -> Draft:
-        """A new draft; this one stays as it is."""
+    def edited(self, edits: Iterable[Edit], keep_writes: bool = False) -> Draft:
+        """A new draft; this one stays as it is. With `keep_writes`, a write outlives the last read of its variable."""
         sites = self._by_serial
         module = self.module.copy()
         twins = dict(zip(self._serials, module.instructions(), strict=True))
         draft = Draft(module, dict(zip(twins.values(), self._serials.values(), strict=True)), self._last_serial)
         draft.pinned = {twins[inst]: None for inst in self.unused}
+        if keep_writes:
+            draft.pinned |= {write: None for opcode in WRITES for write in module.by_opcode[opcode]}
         for cut, serial, detail in edits:
             if serial in sites and draft.holds(inst := twins[sites[serial]]):
                 cut.make(draft, inst, detail)

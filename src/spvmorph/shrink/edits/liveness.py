@@ -16,7 +16,7 @@ _READS = (
     of_class("Derivative", "Image") - {op.ImageWrite}
     | {op.Load, op.Phi, op.Variable, op.ImageTexelPointer, op.PtrAccessChain, op.ConvertUToPtr, op.ConvertPtrToU}
 )  # fmt: skip
-_WRITES = (op.Store, op.CopyMemory)
+WRITES = (op.Store, op.CopyMemory)
 _UNSHARED = (StorageClass.Function, StorageClass.Private)
 
 
@@ -37,7 +37,7 @@ class Liveness:
         self.marked: set[Inst] = set()
         # A write to a variable that nothing outside sees is needed only once the variable is.
         self._writes: defaultdict[Inst, list[Inst]] = defaultdict(list)
-        for opcode in _WRITES:
+        for opcode in WRITES:
             for write in module.by_opcode[opcode]:
                 variable = root_of(module, write.args[0])
                 if variable.op == op.Variable and variable.args[0] in _UNSHARED:
