@@ -65,7 +65,7 @@ class AddTypeBoolean(_AddType, number=5, attempts=1, share=0.1):
         gen.bool_type()
 
 
-class AddTypeInt(_AddType, number=7, attempts=3, share=0.1):
+class AddTypeInt(_AddType, number=7, attempts=3, needs=("add_capability",), share=0.1):
     """Declares an integer type."""
 
     width: int = literal(2)
