@@ -40,8 +40,6 @@ COMPOSITE_CONSTANTS = frozenset({op.ConstantComposite, op.SpecConstantComposite}
 PLAIN_CHAINS = (op.AccessChain, op.InBoundsAccessChain)
 ACCESS_CHAINS = frozenset({op.AccessChain, op.InBoundsAccessChain, op.PtrAccessChain, op.InBoundsPtrAccessChain})
 ATOMICS = named("OpAtomic")
-
-
 SHIFTS = frozenset({op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArithmetic})
 DYNAMIC_LANES = frozenset({op.VectorExtractDynamic, op.VectorInsertDynamic})
 MEMORY_BARRIERS = frozenset({op.MemoryBarrier, op.MemoryNamedBarrier})

@@ -1,8 +1,8 @@
-"""Stretches of structured control flow with one way in, and the values that leave them."""
+"""Stretches of structured control flow with one way in."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from spvmorph.ir.constructs import continue_target, foreign_merges, merge_block, nest_of, structural_successors
@@ -11,8 +11,8 @@ from spvmorph.ir.grammar.enums import ExecutionModel
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.placement import is_reachable, place_of_use
-from spvmorph.transforms.vocabulary.speculation import can_join, divergence_hazard
+from spvmorph.transforms.vocabulary.placement import is_reachable
+from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 _MAX_BLOCKS = 96
 # Translators nest a level or two of braces for each construct, and their languages limit that.
@@ -94,50 +94,3 @@ def loop_exits(block: Block) -> list[Block]:
     if nest.loop is None or nest.in_continue:
         return []
     return [way for way in (merge_block(nest.loop), continue_target(nest.loop)) if len(foreign_merges(way)) == 1]
-
-
-def escaping_values(state: State, blocks: Collection[Block]) -> list[Inst] | None:
-    """The values of these blocks that others use, if a phi can stand for each at all those uses."""
-    users, found = state.module.users, []
-    for inst in [inst for block in blocks for inst in block.insts if inst.id]:
-        if outside := [user.block for user in users.get(inst.id, ()) if user.block and user.block not in blocks]:
-            if not can_join(state, inst) or not all(map(is_reachable, outside)):
-                return None
-            found.append(inst)
-    return found
-
-
-def bypassed_values(state: State, source: Block, target: Block) -> list[Inst] | None:
-    """The values that a new edge would skip, if phis in its target can make up for that."""
-    dominance = source.function.dominance
-    if target.is_loop_header or not dominance.reaches(target) or not all_joinable(state, target.phis):
-        return None
-    found = []
-    skipped = dominance.immediate.get(target)
-    while skipped and not dominance.dominates(skipped, source):
-        elsewhere: list[Block] = []
-        for inst in skipped.insts:
-            places = [place_of_use(*use) for use in state.module.uses(inst.id) if use[0].block] if inst.id else []
-            others = [place for place in places if not dominance.dominates(target, place)]
-            elsewhere += others
-            if len(others) < len(places):
-                found.append(inst)
-        if _leads_to(target, elsewhere, avoiding=skipped):
-            return None
-        skipped = dominance.immediate.get(skipped)
-    return found if all_joinable(state, found) else None
-
-
-def all_joinable(state: State, values: Iterable[Inst]) -> bool:
-    return all(can_join(state, value) for value in values)
-
-
-def _leads_to(start: Block, goals: list[Block], avoiding: Block) -> bool:
-    pending = [goal for goal in dict.fromkeys(goals) if goal is not avoiding]
-    seen = {avoiding, *pending}
-    for block in pending:
-        for source in block.predecessors:
-            if source not in seen:
-                seen.add(source)
-                pending.append(source)
-    return start in seen

@@ -6,17 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import ACCESS_CHAINS, DYNAMIC_LANES
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.effects import CONVERGENT, INTEGER_DIVISIONS, functions_executing
 
 _SIGNED_DIVISIONS = frozenset({op.SDiv, op.SRem, op.SMod})
 _PARTIAL = INTEGER_DIVISIONS | DYNAMIC_LANES | ACCESS_CHAINS
-_FIT_FOR_ANY_VALUE = frozenset({Decoration.RelaxedPrecision, Decoration.NoContraction, Decoration.NonUniform})
 
 
 def speculation_hazard(state: State, insts: Iterable[Inst]) -> str | None:
@@ -59,10 +56,3 @@ def divergence_hazard(state: State, insts: Sequence[Inst]) -> str | None:
         if state.module.function_by_id[call.args[0]] in convergent:
             return f"invocations may part before the call %{call.id}, which they must reach together"
     return None
-
-
-def can_join(state: State, value: Inst) -> bool:
-    """Whether a phi or a struct member may surely stand for the value, and bear its decorations."""
-    module = state.module
-    fits = value.id not in module.decorations or _FIT_FOR_ANY_VALUE.issuperset(types.decorations_of(module, value.id))
-    return fits and rules.is_plain(state, value.type)

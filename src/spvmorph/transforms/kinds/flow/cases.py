@@ -21,6 +21,7 @@ from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import pieces
 from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
+from spvmorph.transforms.vocabulary.joining import bypassed_values
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 
@@ -89,7 +90,7 @@ class AddSwitchCase(
             return NewCase(switch, target, len(switch.cases), [])
         if target not in (merge_block(switch.header), *pieces.loop_exits(switch.header)):
             return None
-        bypassed = pieces.bypassed_values(state, switch.header, target)
+        bypassed = bypassed_values(state, switch.header, target)
         return None if bypassed is None else NewCase(switch, target, len(switch.cases), bypassed)
 
     def _is_dead(self, state: State, switch: Switch) -> bool:
@@ -139,7 +140,7 @@ class AddFallThrough(FlowStep[NewCase], number=1034, attempts=3, opens=("add_swi
         # Code after the label must not bring together invocations that the first half has parted.
         if len(block.predecessors) != 1 or (own and own[-1] - own[0] >= len(own)):
             return None
-        bypassed = pieces.bypassed_values(state, switch.header, block)
+        bypassed = bypassed_values(state, switch.header, block)
         position = own[-1] + 1 if own else _place_before(switch, arm)
         if not own and not switch.falls_to(arm) and len(pieces.entries(arm)) > 1:
             position = _positions(switch, next(other for other in switch.arms if switch.falls_to(other) is arm))[-1] + 1

@@ -15,6 +15,7 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import pieces
 from spvmorph.transforms.vocabulary.edges import add_phi_inputs, phi_inputs
 from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
+from spvmorph.transforms.vocabulary.joining import all_joinable, escaping_values
 from spvmorph.transforms.vocabulary.placement import is_reachable
 from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
@@ -48,8 +49,8 @@ def _find_loop(state: State, label: int) -> Loop | None:
     latch = latches[0]
     if (latch.merge and latch is not header) or len(latch.successors) != len(latch.terminator.refs[-2:]):
         return None
-    escaping = pieces.escaping_values(state, piece.blocks)
-    if escaping is None or not pieces.all_joinable(state, [*header.phis, *merge.phis]):
+    escaping = escaping_values(state, piece.blocks)
+    if escaping is None or not all_joinable(state, [*header.phis, *merge.phis]):
         return None
     if divergence_hazard(state, piece.insts):
         return None
@@ -201,7 +202,7 @@ class RotateLoop(FlowStep[Rotation], number=1041, attempts=2, opens=_OPENS, need
             if block.merge or foreign_merges(block) or len(block.predecessors) != 1:
                 return None
             test.append(block)
-        targets, escaping = test[-1].successors, pieces.escaping_values(state, test)
+        targets, escaping = test[-1].successors, escaping_values(state, test)
         if len(targets) != 2 or merge_block(loop.header) not in targets or escaping is None:
             return None
         return Rotation(loop, test, escaping) if _is_small(test) else None

@@ -16,6 +16,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import pieces
 from spvmorph.transforms.vocabulary.editor import Editor, FlowStep
+from spvmorph.transforms.vocabulary.joining import escaping_values
 from spvmorph.transforms.vocabulary.pieces import Span, find_span
 from spvmorph.transforms.vocabulary.placement import block_end
 
@@ -90,7 +91,7 @@ class WrapInLoop(FlowStep[tuple[Span, list[Inst]]], number=1036, attempts=3, ope
             return None
         if self.form == _CONTINUING and _ends_function(span.piece.blocks):
             return None
-        escaping = pieces.escaping_values(state, span.piece.blocks) if self.form == _COUNTED else []
+        escaping = escaping_values(state, span.piece.blocks) if self.form == _COUNTED else []
         return None if escaping is None else (span, escaping)
 
     def carry_out(self, state: State, plan: tuple[Span, list[Inst]]) -> None:

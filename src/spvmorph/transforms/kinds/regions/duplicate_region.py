@@ -19,10 +19,11 @@ from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import clone_block, id_map, ids_suffice, recorded_ids, result_ids
 from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.joining import can_join
 from spvmorph.transforms.vocabulary.placement import available_before, is_reachable
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
-from spvmorph.transforms.vocabulary.speculation import can_join, divergence_hazard
+from spvmorph.transforms.vocabulary.speculation import divergence_hazard
 
 _WAYS_OUT = RETURNS | {op.Branch, op.BranchConditional, op.Unreachable, op.Kill}
 _BOOL_CONSTANTS = frozenset({op.ConstantTrue, op.ConstantFalse, op.ConstantNull})

@@ -19,11 +19,12 @@ from spvmorph.transforms.vocabulary.cloning import result_ids
 from spvmorph.transforms.vocabulary.constants import find_zero
 from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
 from spvmorph.transforms.vocabulary.effects import PURE
+from spvmorph.transforms.vocabulary.joining import can_join
 from spvmorph.transforms.vocabulary.placement import offers
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import blocks_until
 from spvmorph.transforms.vocabulary.sites import Site
-from spvmorph.transforms.vocabulary.speculation import can_join, speculation_hazard
+from spvmorph.transforms.vocabulary.speculation import speculation_hazard
 
 _UNGUARDED = PURE | {op.Phi, op.Branch}
 _UNGUARDABLE = frozenset(

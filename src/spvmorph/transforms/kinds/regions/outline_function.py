@@ -17,10 +17,10 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice, rename_operands, result_ids
 from spvmorph.transforms.vocabulary.decorations import decoration_at_stake
+from spvmorph.transforms.vocabulary.joining import can_join
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import Region, find_region
-from spvmorph.transforms.vocabulary.speculation import can_join
 
 _PASSABLE_STORAGE = frozenset({StorageClass.Function, StorageClass.Private, StorageClass.Workgroup})
 

@@ -20,6 +20,7 @@ from spvmorph.transforms.vocabulary.cloning import id_map, ids_suffice
 from spvmorph.transforms.vocabulary.decorations import copy_decorations, decoration_at_stake
 from spvmorph.transforms.vocabulary.edges import edge_count, phi_args, phi_inputs
 from spvmorph.transforms.vocabulary.effects import PURE
+from spvmorph.transforms.vocabulary.joining import can_join
 from spvmorph.transforms.vocabulary.placement import (
     available_before,
     block_end,
@@ -29,7 +30,7 @@ from spvmorph.transforms.vocabulary.placement import (
 )
 from spvmorph.transforms.vocabulary.planned import PlannedStep
 from spvmorph.transforms.vocabulary.regions import headers_around
-from spvmorph.transforms.vocabulary.speculation import can_join, speculation_hazard
+from spvmorph.transforms.vocabulary.speculation import speculation_hazard
 
 # How many blocks a proposer looks at before it cuts one to suit.
 _TRIES = 4
