@@ -101,7 +101,7 @@ def check_peer(reference, variant, peer):
             log, ours, theirs = (Path(folder, name) for name in ["log", "ours.spv", "theirs.spv"])
             log.write_bytes(log_schema().to_binary(steps))
             ours.write_bytes(replay(reference, steps).binary)
-            command = ["prlimit", "--as=4000000000", "--core=0", "timeout", "30", peer, reference.shader.path]
+            command = ["prlimit", "--as=4000000000", "--core=0", "--cpu=60", peer, reference.shader.path]
             done = subprocess.run([*command, "-o", theirs, f"--replay={log}"], capture_output=True)
             if done.returncode:
                 return f"the peer fails with status {done.returncode}"

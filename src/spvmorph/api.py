@@ -118,16 +118,18 @@ def hunt(
     references: Iterable[AnyPath] = (),
     *,
     targets: Iterable[str] = (),
-    seconds: float = 90,
+    seconds: float | None = None,
     variants: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
 ) -> Summary:
     """As `spvmorph hunt`. Its workers are new processes, so a script must call it under `if __name__ == "__main__"`."""
     from spvmorph.hunt.campaign import hunt
-    from spvmorph.hunt.plan import Plan
+    from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
 
     shaders = [Path(path) for path in references]
+    if seconds is None and variants is None:
+        seconds = DEFAULT_SECONDS
     return hunt(
         Plan(Path(out), shaders, targets=list(targets), seconds=seconds, variants=variants, seed=seed, jobs=jobs)
     )
