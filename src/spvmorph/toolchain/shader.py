@@ -77,13 +77,13 @@ def read_binary(path: Path, environment: str | None = None) -> bytes:
 
 
 def glsl_stage(path: Path) -> str | None:
-    stage = path.name.removesuffix(".glsl").rpartition(".")[2]
+    stage = path.name.lower().removesuffix(".glsl").rpartition(".")[2]
     return stage if stage in GLSL_STAGES else None
 
 
 def file_beside(path: Path, suffix: str) -> Path:
     """A shader's companion: a.comp.facts for a.comp.spv, a.comp.spvasm and the GLSL a.comp alike."""
-    return path.with_name(path.name + suffix) if path.suffix[1:] in GLSL_STAGES else path.with_suffix(suffix)
+    return path.with_name(path.name + suffix) if path.suffix[1:].lower() in GLSL_STAGES else path.with_suffix(suffix)
 
 
 def bundled_shaders() -> list[Path]:
