@@ -68,6 +68,6 @@ def hunt_here(patch, folder, target, **settings):
     patch.setattr(campaign, "_open_pool", lambda *_: _ThisProcess())
     patch.setattr(bench, "open_target", lambda *_: target)
     usual = {"references": [reference(folder)], "donors": [], "variants": 6, "steps": 8, "only": [COPIES], "seed": 1}
-    plan = Plan(folder / "out", targets=[target.spec], seconds=None, grace=600, **usual | settings)
+    plan = Plan(folder / "out", targets=[target.spec], **{"seconds": None, "grace": 600} | usual | settings)
     campaign.hunt(plan)
     return findings(plan.out)

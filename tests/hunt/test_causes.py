@@ -3,7 +3,7 @@
 import pytest
 
 from spvmorph.errors import InputError
-from spvmorph.hunt.causes import Cause, marks_among, opcodes_of, same_cause, symptom_of
+from spvmorph.hunt.causes import UNTOLD, Cause, marks_among, opcodes_of, same_cause, symptom_of
 from spvmorph.hunt.known import is_known, known_line, read_known
 from tests.support import module
 
@@ -108,3 +108,11 @@ def test_the_known_file_as_people_save_it(tmp_path):
         path.write_text("first bug", encoding)
         with pytest.raises(InputError, match=r"known\.txt.*UTF-8"):
             read_known(path)
+
+
+def test_a_known_line_hides_no_other_bug_by_chance():
+    unrolled = wrong("add_dead_block", "OpPhi", "--loop-unroll")
+    assert not hides("cannot place the block, in --loop-unroll", unrolled)
+    unshrunk = wrong(culprit="--loop-unroll")
+    assert not is_known([unrolled.signature, UNTOLD, f"@t: {UNTOLD}"], unshrunk, UNTOLD)
+    assert is_known(["@t: *"], unshrunk, UNTOLD)

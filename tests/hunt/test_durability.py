@@ -1,10 +1,12 @@
 """Kills, full disks, second hunts, and folders from other releases."""
 
+import json
 import resource
 import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -95,6 +97,51 @@ def test_a_folder_that_is_not_a_hunts_is_not_overwritten(tmp_path):
     (tmp_path / "hunt.sqlite").write_text("not a database, but long enough to have a header")
     with pytest.raises(InputError, match=r"hunt\.sqlite: file is not a database"):
         Store(tmp_path, create=True)
+
+
+@pytest.mark.parametrize(("script", "cause"), [("", "holds report.html"), ("CREATE TABLE t (x);", "another program")])
+def test_a_store_that_no_hunt_wrote_is_left_as_it_is_and_so_is_its_folder(tmp_path, capsys, script, cause):
+    (tmp_path / "report.html").write_text("mine")
+    with closing(sqlite3.connect(tmp_path / "hunt.sqlite")) as database:
+        database.executescript(script)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(InputError, match=cause):
+        Store(tmp_path, create=True)
+    assert main(["report", str(tmp_path)]) == 1 and capsys.readouterr().err.count("\n") == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE entries SET finding = substr(finding, 1, 50)",
+        "UPDATE entries SET finding = '[]'",
+        "UPDATE entries SET finding = json_set(finding, '$.cause.outcome', 'x/../../../away')",
+        "UPDATE entries SET finding = json_set(finding, '$.target_env', '` <b>')",
+        "UPDATE entries SET number = '../../away'",
+        "UPDATE notes SET json = '{' WHERE name = 'totals'",
+        "UPDATE notes SET json = '7' WHERE name = 'known'",
+    ],
+)
+def test_a_damaged_store_is_one_line(tmp_path, capsys, damage):
+    out = shutil.copytree(DATA / "hunt-1", tmp_path / "out")
+    with closing(sqlite3.connect(out / "hunt.sqlite")) as database:
+        database.executescript(damage)
+    assert main(["report", str(out)]) == 1
+    assert "hunt.sqlite: damaged" in capsys.readouterr().err and [*tmp_path.iterdir()] == [out]
+
+
+def test_nothing_but_the_bug_makes_a_recheck_exit_1(tmp_path):
+    out = shutil.copytree(DATA / "hunt-1", tmp_path / "out")
+    assert main(["report", str(out)]) == 0
+    bucket = out / findings(out)["buckets"][0]["folder"]
+    record = json.loads((bucket / "finding.json").read_text())
+    for damage in ({"timeout": None}, {"environment": 3}, {"target_env": "vulkan9"}):
+        (bucket / "finding.json").write_text(json.dumps(record | {"finding": record["finding"] | damage}))
+        assert main(["recheck", str(bucket), "--target", "reference"]) == 125
+    # Another machine's Python, at the same path and without spvmorph, fails with 1.
+    script = (bucket / "reproduce.sh").read_text().replace(sys.executable, shutil.which("false"))
+    assert subprocess.run(["/bin/sh", "-c", script], env={"PATH": str(tmp_path)}, capture_output=True).returncode == 125
 
 
 def test_a_later_releases_folder_is_refused(tmp_path):

@@ -106,6 +106,7 @@ def test_bad_input_is_one_line_and_leaves_no_folder(tmp_path, capsys):
         ([tmp_path / "empty"], "empty: holds no .spv files"),
         ([shader, "--known", tmp_path / "absent.txt"], "absent.txt: No such file"),
         ([shader, "--job", shader], "tiny.comp: not JSON"),
+        (["--job", shader], "tiny.comp: not JSON"),
         ([shader, "--target", "lavapip"], "there is no target 'lavapip'"),
     ]:
         assert main(["hunt", "--out", str(out), "--jobs", "1", *map(str, arguments)]) == 1

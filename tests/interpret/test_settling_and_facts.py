@@ -1,12 +1,13 @@
 """Made-up inputs are tried until one suits, and facts follow from the job."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from spvmorph.inputs.make import holds_uniform, make_job
 from spvmorph.interpret.facts import dead_block_facts, uniform_facts
-from spvmorph.interpret.results import UndefinedBehaviourError
+from spvmorph.interpret.results import UndefinedBehaviourError, UnsupportedError
 from spvmorph.interpret.settle import settle
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.reference import Reference
@@ -36,6 +37,20 @@ def test_other_values_are_tried_after_undefined_behaviour():
 def test_a_shader_that_no_values_help_is_refused():
     with pytest.raises(UndefinedBehaviourError, match="data race"):
         settled(compute("v[0] = me;"))
+
+
+def test_a_later_job_that_is_unsupported_does_not_undo_what_the_first_showed():
+    def settled_on_first(body, **options):
+        module = compute(body, size=64).module
+        first = make_job(module)
+        return settle(module, lambda attempt: replace(first, unrunnable="no" * attempt), **options)
+
+    with pytest.raises(UndefinedBehaviourError):
+        settled_on_first("f[me] = f[v[me] + 8];")
+    assert not settled_on_first("f[me] = sqrt(f[me]);", wanted_share=0.9).job.unrunnable
+    module = compute("f[me] = 1;").module
+    with pytest.raises(UnsupportedError):
+        settle(module, lambda attempt: replace(make_job(module), unrunnable="no" * (not attempt)))
 
 
 def test_uniform_facts_are_true_of_the_job_and_fit_the_module():

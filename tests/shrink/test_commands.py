@@ -170,3 +170,9 @@ def test_a_well_defined_reduction_refuses_an_undefined_start(capsys):
     Path("in.spv").write_bytes(module("OpUnreachable").shader.binary)
     assert main(["reduce", "in.spv", "-o", "out.spv", "--well-defined", "--", "true"]) == 1
     assert "in.spv: the interpreter gives it no right result" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output", ["out.job", "out.expected", "."])
+def test_a_well_defined_reduction_needs_a_name_that_leaves_room_for_its_companions(output, capsys):
+    assert main(["reduce", "in.spv", "-o", output, "--well-defined", "--", "true"]) == 1
+    assert "end its name in .spv" in capsys.readouterr().err

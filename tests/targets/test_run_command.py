@@ -95,3 +95,9 @@ def test_a_gpu_is_listed_and_is_no_default(monkeypatch):
     monkeypatch.setattr(catalogue, "_BUILT_IN", {name: catalogue._BUILT_IN[name] for name in ("reference", "lavapipe")})
     assert [listing.name for listing in catalogue.list_targets()] == ["reference", "lavapipe", "vulkan:Some GPU"]
     assert catalogue.default_targets() == ["lavapipe"]
+
+
+def test_two_outputs_cannot_share_a_file(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", HEAP_SORT, "--dump", str(tmp_path / "out"), "--save-job", f"{tmp_path}/../{tmp_path.name}/out"])
+    assert "a file of their own" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -173,3 +173,11 @@ def test_a_failure_of_lavapipe_under_wgpu_is_not_nagas(monkeypatch):
 
     monkeypatch.setattr(Worker, "call", dying_after_the_translation)
     assert digest(SHADER, naga.run(*case(SHADER))) == HASHES[SHADER]
+
+
+def test_a_build_that_cannot_load_its_libraries_has_not_crashed(tmp_path):
+    broken = script(tmp_path / "opt", "echo 'error while loading shared libraries: libSPIRV-Tools.so'; exit 127")
+    with open_target(f"spirv-opt:{broken}") as optimiser:
+        for use in (lambda: optimiser.version, lambda: optimiser.run(*case(SHADER))):
+            with pytest.raises(SpvmorphError, match="cannot start: error while loading"):
+                use()

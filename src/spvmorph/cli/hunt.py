@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import signal
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from spvmorph.cli.hunt_display import Display
-from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive
+from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive, seconds, timeout
 from spvmorph.hunt.campaign import hunt
 from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
 
-_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _FOUND, _INTERRUPTED = 1, 130
 
 
@@ -26,8 +24,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="shaders, or folders of .spv files; else the bundled ones",
     )
     add("--out", "-o", type=Path, required=True, metavar="DIR", help="the hunt's folder; a hunt that is there goes on")
-    add("--target", action="append", default=[], metavar="NAME", help="else all that `targets` lists, less GPUs")
-    add("--time", type=seconds, metavar="90s", help="how long to search, in s, m, h or d, or `forever`")
+    add(
+        "--target",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="else every compiler here but GPUs",
+    )
+    add("--time", type=_search_time, metavar="90s", help="how long to search, in s, m, h or d, or `forever`")
     add("--variants", type=natural, metavar="N", help="stop searching after so many variants")
     add("--seed", type=natural, metavar="N", help="else the folder's own, which a new folder draws at random")
     add("--jobs", type=positive, metavar="N", help="worker processes; else one for each core")
@@ -36,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_only(parser)
     add("--steps", type=positive, metavar="N", help="the most steps of a variant")
     add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
-    add("--timeout", type=seconds, default=Plan.timeout, metavar="2s", help="for one run; a hang lasts ten times this")
+    add("--timeout", type=timeout, default=Plan.timeout, metavar="2s", help="for one run; a hang lasts ten times this")
     add("--known", type=Path, metavar="FILE", help="signatures to hide, one a line")
     add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a bucket that is not known")
     add_variables(parser)
@@ -47,8 +51,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if options.jobs and options.scheduler:
         options.usage_error("--jobs counts local workers; a scheduler brings its own")
-    if options.timeout == float("inf"):
-        options.usage_error("--timeout cannot be forever")
     default = DEFAULT_SECONDS if options.variants is None else float("inf")
     limit = default if options.time is None else options.time
     plan = Plan(
@@ -71,13 +73,5 @@ def run(options: Namespace) -> int:
     return _INTERRUPTED if display.should_stop() else 0
 
 
-def seconds(text: str) -> float:
-    if text == "forever":
-        return float("inf")
-    parts = re.findall(r"([0-9]*\.?[0-9]+) ?([a-z]*) ?", text)
-    is_whole = "".join(map("".join, parts)) == text.replace(" ", "")
-    if not (parts and is_whole) or any(unit not in _UNITS or (not unit and len(parts) > 1) for _, unit in parts):
-        raise ArgumentTypeError(f"expected a time such as 90s, 30m or 1h30m, not {text!r}")
-    if total := sum(float(number) * _UNITS[unit] for number, unit in parts):
-        return total
-    raise ArgumentTypeError("expected a time above 0")
+def _search_time(text: str) -> float:
+    return float("inf") if text == "forever" else seconds(text)

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
 from spvmorph.hunt.campaign import Listener, Summary
-from spvmorph.hunt.pages import OUTCOMES, counted, duration, printable
 from spvmorph.hunt.plan import Plan
 from spvmorph.hunt.publish import folder_of
 from spvmorph.hunt.store import OWN_FAULTS, REPORT, Entry
+from spvmorph.hunt.wording import OUTCOMES, counted, duration, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from spvmorph.errors import SpvmorphError
-from spvmorph.files import spare_inputs as spare_inputs
 from spvmorph.generate.variant import known_kinds
 from spvmorph.toolchain.validator import ENVIRONMENTS
 from spvmorph.transforms.reference import Reference, open_reference
+
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+# Timers overflow beyond about this.
+_MOST_SECONDS = 4_000_000
 
 
 def add_shader(parser: ArgumentParser) -> None:
@@ -63,6 +67,20 @@ def positive(text: str) -> int:
     if natural(text) == 0:
         raise ArgumentTypeError("expected a number above 0")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    parts = re.findall(r"([0-9]*\.?[0-9]+) ?([a-z]*) ?", text)
+    is_whole = "".join(map("".join, parts)) == text.replace(" ", "")
+    if not (parts and is_whole) or any(unit not in _SECONDS_IN or (not unit and len(parts) > 1) for _, unit in parts):
+        raise ArgumentTypeError(f"expected a time such as 90s, 30m or 1h30m, not {text!r}")
+    if total := sum(float(number) * _SECONDS_IN[unit] for number, unit in parts):
+        return total
+    raise ArgumentTypeError("expected a time above 0")
+
+
+def timeout(text: str) -> float:
+    return min(seconds(text), _MOST_SECONDS)
 
 
 def add_only(parser: ArgumentParser) -> None:

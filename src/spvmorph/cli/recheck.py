@@ -9,8 +9,8 @@ from pathlib import Path
 
 from spvmorph.cli.options import add_variables, positive
 from spvmorph.errors import InputError, SpvmorphError
-from spvmorph.hunt.pages import OUTCOMES, printable
 from spvmorph.hunt.recheck import FAILS, PASSES, UNKNOWN, Stored, recheck, stored_buckets
+from spvmorph.hunt.wording import OUTCOMES, printable
 
 _GOOD, _BAD, _SKIP = 0, 1, 125
 

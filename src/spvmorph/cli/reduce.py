@@ -34,6 +34,8 @@ def run(options: Namespace) -> int:
     if not options.well_defined and (options.job or options.entry_point):
         options.usage_error("--job and --entry-point go with --well-defined")
     test, output = command_test(options), options.output
+    if options.well_defined and (output.suffix in (_JOB, _EXPECTED) or not output.name):
+        raise InputError(output, f"a {_JOB} and an {_EXPECTED} file go beside the module; end its name in .spv")
     shader, guard = open_shader(options.shader, options.target_env), None
     if options.well_defined:
         guard, test.extras = _judge(shader, options)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from spvmorph.cli.hunt_display import describe
 from spvmorph.hunt.known import read_known
-from spvmorph.hunt.pages import printable
 from spvmorph.hunt.publish import republish
 from spvmorph.hunt.store import REPORT
+from spvmorph.hunt.wording import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

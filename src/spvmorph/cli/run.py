@@ -1,13 +1,14 @@
-"""`spvmorph run`"""
+"""`spvmorph run`."""
 
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from spvmorph.cli.options import add_job, add_shader, add_variables, positive
+from spvmorph.cli.options import add_job, add_shader, add_variables, timeout
 from spvmorph.errors import InputError
 from spvmorph.files import write_whole
 from spvmorph.generate.job_facts import settled_job
@@ -40,11 +41,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_variables(parser)
     parser.add_argument(
-        "--timeout", type=positive, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="when to call it a hang"
+        "--timeout", type=timeout, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="when to call it a hang"
     )
 
 
 def run(options: Namespace) -> int:
+    outputs = [os.path.realpath(path) for path in (options.dump, options.save_job, options.amber) if path]
+    if any(outputs.count(path) > 1 for path in outputs if path != os.devnull):
+        options.usage_error("--dump, --save-job and --amber each need a file of their own")
     reference = open_reference(options.shader, options.target_env)
     binary = reference.shader.binary
     with open_target(options.target, dict(options.env)) as target:

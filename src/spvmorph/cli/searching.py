@@ -6,13 +6,13 @@ import signal
 import sys
 import threading
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spvmorph.cli.collector import collect_garbage_rarely
-from spvmorph.cli.options import positive
+from spvmorph.cli.options import positive, timeout
 from spvmorph.shrink.command import CommandTest
 from spvmorph.shrink.runner import RejectedStartError, Runner
 
@@ -26,18 +26,11 @@ def add_test(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", type=positive, default=1, metavar="N", help="run N tests at once (default: 1)")
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=timeout,
         metavar="SECONDS",
         help="end a test after this, and count it as a rejection (default: ten times the first's time, at least 30)",
     )
     parser.add_argument("--max-tests", type=positive, metavar="N", help="stop after N tests, with the best so far")
-
-
-def _seconds(text: str) -> float:
-    seconds = float(text.removesuffix("s"))
-    if not 0 < seconds < threading.TIMEOUT_MAX:
-        raise ArgumentTypeError("expected a number of seconds above 0")
-    return seconds
 
 
 def command_test(options: Namespace) -> CommandTest:

@@ -1,11 +1,11 @@
-"""`spvmorph targets`"""
+"""`spvmorph targets`."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
 from spvmorph.targets.catalogue import list_targets, open_target
-from spvmorph.targets.needs import CAPABILITY_NAMES
+from spvmorph.targets.needs import CAPABILITY_NAMES, version_name
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,6 +33,6 @@ def _show_features(spec: str) -> None:
         version, (capabilities, extensions, spirv_version, _) = target.version, target.features
     names = None if capabilities is None else {CAPABILITY_NAMES[each] for each in capabilities}
     print(f"{target.name}: {version}")
-    print(f"SPIR-V: up to 1.{spirv_version >> 8 & 0xFF}")
+    print(f"SPIR-V: up to {version_name(spirv_version)}")
     for title, listed in (("capabilities", names), ("extensions", extensions)):
         print(f"{title}:", *(["any"] if listed is None else sorted(listed) or ["only what a reference has"]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import secrets
 import time
 import uuid
 from contextlib import closing
@@ -12,11 +11,11 @@ from typing import NamedTuple
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.variant import Recipe
-from spvmorph.hunt.causes import HANG
 from spvmorph.hunt.crew import Crew
 from spvmorph.hunt.known import read_known
 from spvmorph.hunt.ledger import Ledger
 from spvmorph.hunt.meter import OTHER
+from spvmorph.hunt.pace import Pace
 from spvmorph.hunt.plan import PATIENCE, Plan
 from spvmorph.hunt.pool import LocalPool, Lost, Pool
 from spvmorph.hunt.publish import clear_drafts, publish
@@ -102,13 +101,14 @@ class _Campaign:
         self._crew = crew
         self._store = store
         self._listener = listener
-        self._ledger = Ledger(store, store.note("known"))
+        self._ledger = Ledger(store)
         self._ledger.on_bucket, self._ledger.on_repeat = self._on_bucket, self._on_repeat
-        self._steering = Steering(store.note("steering"))
-        self._totals = Totals(**store.note("totals") or {"seed": secrets.randbelow(1_000_000)})
+        self._steering = store.note("steering", Steering)
+        self._totals = store.note("totals", Totals.from_json)
         if plan.seed is not None:
             self._totals.seed = plan.seed
         self._totals.references = len(roster.members)
+        self._pace = Pace(plan, len(roster.members))
         self._next_number = self._totals.next_number
         self._dice = Random(f"{self._totals.seed} {self._next_number}")
         self._started, self._cpu_mark = time.monotonic(), time.process_time()
@@ -167,17 +167,20 @@ class _Campaign:
 
     def _assign(self) -> None:
         idle, is_searching = self._crew.idle(), self._is_searching()
-        wanting = (
-            self._ledger.to_shrink(not is_searching) if idle and (self._shrink_credit > 0 or not is_searching) else []
+        logs = {each.id for each in self._ledger.long_logs()} if idle else set()
+        # The logs that are due get every worker once they need all the time that is left.
+        is_behind = bool(logs and self._plan.shrink_share) and (
+            self._pace.backlog_seconds(len(logs), self._crew.size()) > self._shrinking_left()
         )
+        may_shrink = is_behind or self._shrink_credit > 0 or not is_searching
+        wanting = self._ledger.to_shrink(not is_searching) if idle and may_shrink else []
+        if is_behind:
+            wanting.sort(key=lambda each: each.id not in logs)
         for worker, targets in idle:
-            may_shrink = self._shrink_credit > 0 or not is_searching
-            if may_shrink and (
-                entry := next((each for each in wanting if self._start_triage(worker, each, targets)), None)
-            ):
+            started = (each for each in wanting if self._start_triage(worker, each, targets, logs, is_behind))
+            if entry := next(started, None):
                 wanting = [each for each in wanting if each.finding.cause.key != entry.finding.cause.key]
-                continue
-            if is_searching and self._quota > 0:
+            elif is_searching and self._quota > 0:
                 self._start_batch(worker, targets)
         if is_searching and idle and self._crew.is_settled() and not self._crew.is_busy():
             # No reference is left for any worker.
@@ -201,7 +204,8 @@ class _Campaign:
                 self._shares[lead] = steer.shares(lead)
             recipe = recipe._replace(steps=plan.steps or steer.size(lead, dice), shares=self._shares[lead])
         donors = dice.sample(self._roster.donors, min(_BATCH_DONORS, len(self._roster.donors)))
-        seeds, seconds = self._take_seeds(), self._batch_seconds()
+        seeds = self._take_seeds()
+        seconds = min(self._pace.batch_seconds(self._crew.size()), self._search_ends - time.monotonic())
         batch = Batch(
             member.subject or member.source, targets, unchecked, seeds, seconds, plan.generator, recipe, donors,
             self._ledger.known(), plan.timeout,
@@ -219,12 +223,6 @@ class _Campaign:
             self._save()
         return range(first, first + count)
 
-    def _batch_seconds(self) -> float:
-        """Short enough to reach every reference, and long enough that many workers do not swamp the coordinator."""
-        workers = self._crew.size()
-        fair = (self._plan.seconds or math.inf) * workers / len(self._roster.members) / 4
-        return min(max(0.1, min(fair, 0.75 + workers / 100)), self._search_ends - time.monotonic())
-
     def _end_batch(self, member: Member, batch: Batch, answer: Receipt | Lost) -> None:
         self._batches -= 1
         result = self._result_of(answer)
@@ -236,6 +234,7 @@ class _Campaign:
             return
         assert isinstance(answer, Receipt)
         self._quota += len(batch.seeds) - result.seeds
+        self._pace.note_batch(answer)
         self._shrink_credit += answer.seconds * self._plan.shrink_share / (1 - self._plan.shrink_share)
         member.subject, member.unfit = member.subject or result.subject, result.unfit
         member.checked |= {each[:2]: result.checked[each.name] for each in batch.targets if each.name in result.checked}
@@ -261,21 +260,29 @@ class _Campaign:
             return None
         return target
 
-    def _start_triage(self, worker: str, entry: Entry, targets: list[TargetFacts]) -> bool:
+    def _shrinking_left(self) -> float:
+        """Less some time to write down what was reached."""
+        return self._search_ends + 0.85 * self._plan.grace - time.monotonic()
+
+    def _start_triage(
+        self, worker: str, entry: Entry, targets: list[TargetFacts], logs: set[int], is_behind: bool
+    ) -> bool:
+        """`logs` are the ids of `Ledger.long_logs`."""
         target = self._target_for(entry, targets)
-        # Time is left to write down what was reached.
-        left = self._search_ends + 0.85 * self._plan.grace - time.monotonic()
-        seconds = min(self._first_round_seconds() * 2**entry.finding.rounds, left)
+        seconds = min(self._pace.round_seconds(entry.finding.rounds), self._shrinking_left())
         if target is None or seconds < min(1, self._plan.grace / 2) or not seconds:
             return False
         # A first round may run into debt; later ones are longer, and wait until they are paid for.
-        if entry.finding.rounds and self._shrink_credit < seconds and self._is_searching():
+        is_paid = self._shrink_credit >= seconds if entry.finding.rounds else self._shrink_credit > 0
+        if not (is_paid or (is_behind and entry.id in logs)) and self._is_searching():
             return False
-        if entry.finding.cause.outcome == HANG and entry.finding.runs == 1:
+        if not entry.finding.is_sure:
             if time.monotonic() > self._search_ends + self._plan.grace / 4:
                 return False
             self._second_tries_end = time.monotonic() + (PATIENCE + 3) * entry.finding.timeout
         known = self._ledger.known() if entry.state == WAITING else []
+        # Without a symptom, the reduced module is what tells a finding from others.
+        stops_at_log = entry.id in logs and len(logs) > 1 and bool(entry.finding.cause.symptom or is_behind)
         self._shrink_credit -= seconds
         self._ledger.in_hand.add(entry.id)
 
@@ -288,14 +295,13 @@ class _Campaign:
                 self._ledger.take_in(entry, result, spent)
             else:
                 self._ledger.give_up(entry)
+            if stops_at_log:
+                self._pace.note_log(spent, entry.finding.shrunk)
             self._has_news = True
 
-        task = Triage(entry.finding, self._store.files(entry), target, known, seconds)
+        task = Triage(entry.finding, self._store.files(entry), target, known, seconds, stops_at_log)
         self._crew.start(worker, task, self._patience(seconds), settle)
         return True
-
-    def _first_round_seconds(self) -> float:
-        return min(max(6.0, (self._plan.seconds or 600) / 12), 30.0)
 
     def _patience(self, seconds: float) -> float:
         return seconds + 10 * PATIENCE * self._plan.timeout + _STUCK_SECONDS

@@ -12,6 +12,8 @@ from spvmorph.ir.operands import opcode_name
 
 CRASH, HANG, INVALID, WRONG = "crash", "hang", "invalid", "wrong"
 NO_STEPS = "the reference itself"
+# The signature of a bucket that had to be opened before its cause was known. It alone is ever changed.
+UNTOLD = "not yet shrunk"
 _TOP_FRAMES = 3
 _LONGEST_SYMPTOM = 160
 _GLSL_NAMES = {number: name for name, number in vars(glsl).items() if name[0].isupper() and isinstance(number, int)}
@@ -62,7 +64,9 @@ _NUMBER = re.compile(
     r"(\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py):\d+|(?i:error|code|status|bug) #?\d+\b(?!:\d))|-?\b\d+(?:\.\d+)?\b"
 )
 _QUOTED = re.compile(r"'[^']*'")
-_SIGNATURE = re.compile(r"(?P<kinds>[a-z0-9_+ ]+?)(?:, with (?P<marks>[\w .]+))?(?:, in (?P<culprit>-\S+))?")
+_SIGNATURE = re.compile(
+    rf"(?P<kinds>{NO_STEPS}|[a-z0-9_]+(?: \+ [a-z0-9_]+)*)(?:, with (?P<marks>[\w .]+))?(?:, in (?P<culprit>-\S+))?"
+)
 
 
 @dataclass(frozen=True)

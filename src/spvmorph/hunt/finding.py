@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from spvmorph.hunt.causes import Cause
+from spvmorph.toolchain.validator import ENVIRONMENTS, OPTIONS
 
 # The files of a finding. The first five are all that it takes to run it again.
 REFERENCE, FACTS, JOB = "reference.spv", "reference.facts", "job.json"
@@ -19,7 +20,12 @@ ALL_FILES = (
     TRANSLATED, *IMAGES,
 )  # fmt: skip
 
+# The pages that are written from those, and the version of the second.
+README, RECORD, SCRIPT = "README.md", "finding.json", "reproduce.sh"
+RECORD_VERSION = 1
 Files = dict[str, bytes]
+# What reading a damaged record or note can raise.
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass
@@ -69,12 +75,23 @@ class Finding:
     def flaky(self) -> bool:
         return self.failures < self.runs
 
+    @property
+    def is_sure(self) -> bool:
+        """Only a time-out is ever stored unconfirmed, since its second try is a task of its own."""
+        return self.runs > 1
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Finding:
-        return cls(**_arguments(cls, stored | {"cause": Cause(**_arguments(Cause, stored["cause"]))}))
+        """Raises one of DAMAGE."""
+        found = cls(**_arguments(cls, stored | {"cause": Cause(**_arguments(Cause, stored["cause"]))}))
+        # These go into a folder's name and a command line as they are.
+        has_known_rules = found.target_env in ("", *ENVIRONMENTS) and OPTIONS.keys() >= {*found.validator_options}
+        if not (found.cause.outcome.isalpha() and has_known_rules):
+            raise ValueError("not an outcome or a validator of ours")
+        return found
 
 
 def _arguments(cls: type[Any], stored: dict[str, Any]) -> dict[str, Any]:

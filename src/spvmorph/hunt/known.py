@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.files import read_text
-from spvmorph.hunt.causes import Cause, same_cause
+from spvmorph.hunt.causes import UNTOLD, Cause, same_cause
 
 _MAX_BYTES = 4 << 20
 
@@ -23,16 +23,17 @@ def read_known(path: Path) -> list[str]:
 
 
 def known_line(cause: Cause, signature: str) -> str:
-    return f"@{cause.target}: {signature}"
+    """Empty for a bucket that is not yet shrunk: that signature could be any bug's."""
+    return "" if signature == UNTOLD else f"@{cause.target}: {signature}"
 
 
 def is_known(lines: Sequence[str], cause: Cause, signature: str) -> bool:
     """Each line is a signature, after `@TARGET: ` if it is for one target alone. `*` stands for any text."""
     for line in lines:
         target, pattern = line[1:].partition(": ")[::2] if line.startswith("@") else ("*", line)
-        if _matches(cause.target, target):
+        if pattern != UNTOLD and _matches(cause.target, target):
             # Two hunts seldom shrink a wrong result to quite the same steps.
-            signed = None if cause.symptom else cause.as_signed(pattern)
+            signed = None if cause.symptom or signature == UNTOLD else cause.as_signed(pattern)
             if _matches(signature, pattern) or (signed and same_cause(cause, signed)):
                 return True
     return False

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from spvmorph.hunt.blame import Known
-from spvmorph.hunt.causes import HANG, Cause, same_cause
+from spvmorph.hunt.causes import HANG, UNTOLD, Cause, same_cause
 from spvmorph.hunt.finding import REFERENCE, Files, Finding
 from spvmorph.hunt.known import is_known
 from spvmorph.hunt.store import BUCKET, MERGED, OURS, WAITING, Entry, Store
@@ -22,23 +22,21 @@ MOST_ROUNDS = 5
 # Reducing a bare reference is about as much work as shrinking so many steps.
 _REFERENCE_STEPS = 100
 _MOST_OWN_FAULTS = 100
-# The signature of a bucket that the end of a hunt has opened early. It alone is ever changed.
-_UNTOLD = "not yet shrunk"
 
 
 class Ledger:
     """Changes are in the store at once, and last when it commits."""
 
-    def __init__(self, store: Store, known_lines: Sequence[str] = ()) -> None:
+    def __init__(self, store: Store) -> None:
         self.entries = {entry.id: entry for entry in store.entries()}
         # Told of each bucket when it opens, and of each hit on one after that.
         self.on_bucket: Callable[[Entry], None] = lambda entry: None
         self.on_repeat: Callable[[Entry, int], None] = lambda entry, times: None
-        # Failures that were confirmed and let go, because enough of their like were waiting.
-        self.unsorted: int = store.note("unsorted") or 0
+        # Failures that were confirmed and let go: enough of their like were kept, or they have ceased to fail.
+        self.unsorted = store.note("unsorted", lambda count: int(count or 0))
         self.in_hand: set[int] = set()
         self._store = store
-        self._known_lines = known_lines
+        self._known_lines = store.note("known", lambda lines: [*map(str, lines or ())])
         self._hidden: dict[int, bool] = {}
         self._recounted: set[int] = set()
         self._known: list[Known] | None = None
@@ -57,7 +55,14 @@ class Ledger:
 
     def waiting(self) -> list[Entry]:
         """The failures that are sure, but not yet told apart. A hang is not sure until its second try."""
-        return [entry for entry in self.having(WAITING) if entry.finding.runs > 1]
+        return [entry for entry in self.having(WAITING) if entry.finding.is_sure]
+
+    def long_logs(self) -> list[Entry]:
+        """What the report would show with an unshrunk log if the hunt ended now."""
+        opened = {each.finding.cause.key for each in self.having(BUCKET)}
+        unseen = [each for each in self.waiting() if each.finding.cause.key not in opened]
+        shortest = {each.finding.cause.key: each for each in sorted(unseen, key=lambda each: -each.finding.steps)}
+        return [each for each in [*self.buckets(), *shortest.values()] if _has_long_log(each)]
 
     def own_faults(self) -> list[Entry]:
         return self.having(OURS)
@@ -113,9 +118,8 @@ class Ledger:
         alike = [each for each in self.having(WAITING) if each.finding.cause.key == cause.key and each.finding.steps]
         spare = [each for each in alike if each.id not in self.in_hand]
         if len(alike) > _MOST_WAITING and spare:
-            longest = max(spare, key=lambda each: (each.finding.runs == 1, each.finding.steps))
-            self.unsorted += longest.finding.runs > 1
-            self._remove(longest)
+            longest = max(spare, key=lambda each: (not each.finding.is_sure, each.finding.steps))
+            self._let_go(longest)
 
     def file_own_fault(self, finding: Finding, files: Files, seconds: float) -> None:
         ours = self.having(OURS)
@@ -135,10 +139,11 @@ class Ledger:
         def urgency(entry: Entry) -> tuple[float, int]:
             finding = entry.finding
             is_unseen = finding.cause.key not in opened
-            delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else 0.5
-            return finding.rounds + delay - is_unseen + (
-                finding.cause.outcome == HANG
-            ) / 2, finding.steps or _REFERENCE_STEPS
+            # A bucket's log is quick to shrink, and its module slow to reduce.
+            bucket_delay = -1.5 if _has_long_log(entry) else 0.5
+            delay = self._fruitless[finding.cause.key] / 2 if entry.state == WAITING else bucket_delay
+            delay += (finding.cause.outcome == HANG) / 2
+            return finding.rounds + delay - is_unseen, finding.steps or _REFERENCE_STEPS
 
         wanting = [
             entry
@@ -163,15 +168,16 @@ class Ledger:
         if result.finding is None:
             if entry.state != WAITING:
                 self.give_up(entry, MOST_ROUNDS)
-                return
-            self._remove(entry)
-            if result.explained_by:
+            elif result.explained_by:
+                self._remove(entry)
                 self.repeat(result.explained_by)
+            else:
+                self._let_go(entry)
             return
         finding, had_steps = result.finding, entry.finding.steps
         self._update(entry, finding, result.files)
         if entry.state == BUCKET:
-            if entry.signature == _UNTOLD and _is_told(entry):
+            if entry.signature == UNTOLD and _is_told(entry):
                 entry.signature = finding.cause.signature
                 self._update(entry, finding)
             self._merge_if_alike(entry)
@@ -181,6 +187,8 @@ class Ledger:
             and not self._store.first_time(_reference_key(finding.cause, self._store.files(entry)))
         ):
             self._remove(entry)
+        elif not finding.is_sure:
+            self.give_up(entry, 0)
         # A reference's own failure has no steps to be known by, so it waits for its reduction.
         elif (finding.shrunk and (finding.steps or finding.reduced)) or finding.rounds >= MOST_ROUNDS:
             self._place(entry)
@@ -189,16 +197,24 @@ class Ledger:
         """Count a task that came to nothing as so many rounds."""
         entry.finding.rounds += rounds
         self._store.save(entry)
-        if entry.state == WAITING and entry.finding.rounds >= MOST_ROUNDS:
-            self._remove(entry)
-            self.unsorted += entry.finding.runs > 1
+        if entry.state == WAITING and entry.finding.rounds >= MOST_ROUNDS and not self._open_if_unseen(entry):
+            self._let_go(entry)
 
     def open_unseen(self) -> None:
         """At the end of a hunt, no sure failure stays out of the report for want of time to shrink it."""
         for entry in sorted(self.waiting(), key=lambda each: (not each.finding.shrunk, each.finding.steps)):
-            cause = entry.finding.cause
-            if not any(each.finding.cause.key == cause.key for each in self.having(BUCKET)):
-                self._open(entry)
+            self._open_if_unseen(entry)
+
+    def _open_if_unseen(self, entry: Entry) -> bool:
+        key = entry.finding.cause.key
+        is_due = entry.finding.is_sure and not any(each.finding.cause.key == key for each in self.having(BUCKET))
+        if is_due:
+            self._open(entry)
+        return is_due
+
+    def _let_go(self, entry: Entry) -> None:
+        self.unsorted += entry.finding.is_sure
+        self._remove(entry)
 
     def _wants_under(self, entry: Entry) -> int:
         is_settled = entry.state != BUCKET or entry.finding.shrunk or self.is_hidden(entry)
@@ -233,7 +249,7 @@ class Ledger:
     def _open(self, entry: Entry) -> None:
         numbered = [each for each in self.entries.values() if each.state in (BUCKET, MERGED)]
         entry.state, entry.number = BUCKET, len(numbered) + 1
-        entry.signature = entry.finding.cause.signature if _is_told(entry) else _UNTOLD
+        entry.signature = entry.finding.cause.signature if _is_told(entry) else UNTOLD
         self._update(entry, entry.finding)
         self.on_bucket(entry)
 
@@ -249,6 +265,11 @@ class Ledger:
 
     def _remove(self, entry: Entry) -> None:
         self._store.remove(self.entries.pop(entry.id))
+
+
+def _has_long_log(entry: Entry) -> bool:
+    finding = entry.finding
+    return bool(finding.steps) and not (finding.shrunk or finding.flaky) and finding.rounds < MOST_ROUNDS
 
 
 def _is_told(entry: Entry) -> bool:

@@ -10,20 +10,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from spvmorph.errors import SpvmorphError
+from spvmorph.hunt.blind import loose_expectation
 from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, symptom_of
 from spvmorph.hunt.meter import COMPILING, Meter
 from spvmorph.hunt.subject import Subject
-from spvmorph.inputs.job import Job, Outputs
+from spvmorph.inputs.job import Job
 from spvmorph.interpret.compare import Difference, compare, confirmed, variant_fault
 from spvmorph.interpret.results import (
-    BOUNDED,
-    EXACT,
-    FREE,
     Expected,
-    Leeway,
     NoResultError,
     OutOfBudgetError,
     UndefinedBehaviourError,
@@ -38,8 +33,6 @@ Passes = Sequence[str] | None
 # Lavapipe ends loops after 65,535 turns by design, and a device may take long over so much work.
 _MOST_LOOP_TURNS = 30_000
 _MOST_WORK_FOR_A_HANG = 200_000
-# Without the interpreter, floats may differ by this much, relative and absolute.
-_BLIND_TOLERANCE = 0.01
 
 
 class OwnFaultError(Exception):
@@ -240,32 +233,14 @@ class Oracle:
 
     @cached_property
     def _blind_expectation(self) -> Expected | None:
-        """What the target itself makes of the reference, loosely, and less the words that vary between runs."""
+        """What the target itself makes of the reference, loosely, and less the blocks that vary between runs."""
         # A tool's output runs on a driver, and only the interpreter can tell which of the two is wrong.
         if not self.runs or self.target.driver:
             return None
         first, second = (self._run(self.subject.source.binary, None).outputs for _ in range(2))
-        return _loosely(first, second) if first and second else None
+        return loose_expectation(first, second) if first and second else None
 
 
 def _wrong(outcome: Outcome, expected: Expected, actual: Mapping[str, bytes] | None) -> Failure | None:
     differences = compare(expected, actual, 1) if actual else []
     return Failure(WRONG, "", str(differences[0]), outcome, expected, actual) if differences else None
-
-
-def _loosely(outputs: Outputs, again: Outputs) -> Expected:
-    leeway = {}
-    for name, data in outputs.items():
-        count = len(data) // 4
-        words = np.frombuffer(data, "<u4", count)
-        exponents = words >> 23 & 0xFF
-        # Zero and all that looks like a normal number are taken for floats, and NaNs are left out.
-        floats = np.flatnonzero(((exponents > 0) | (words << 1 == 0)) & (exponents < 0xFF))
-        codes = np.where(exponents == 0xFF, FREE, EXACT)
-        codes[floats] = BOUNDED
-        if data != again[name]:
-            codes[:], floats = FREE, floats[:0]
-        bounds = _BLIND_TOLERANCE * (1 + abs(words[floats].view("<f4").astype(np.float64)))
-        by_byte = np.pad(np.repeat(codes, 4), (0, len(data) % 4), constant_values=FREE).astype(np.uint8)
-        leeway[name] = Leeway(by_byte, {"<f4": (4 * floats, bounds)})
-    return Expected(outputs, leeway, 0, 0, frozenset(), False)

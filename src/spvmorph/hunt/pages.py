@@ -15,15 +15,12 @@ import jinja2
 
 from spvmorph import __version__
 from spvmorph.hunt import finding as names
-from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG
-from spvmorph.hunt.finding import Files
+from spvmorph.hunt.finding import README, RECORD, RECORD_VERSION, SCRIPT, Files
 from spvmorph.hunt.known import known_line
 from spvmorph.hunt.plan import PATIENCE
 from spvmorph.hunt.store import OURS, Entry, Store
+from spvmorph.hunt.wording import OUTCOMES, counted, duration, printable
 
-README, RECORD, SCRIPT = "README.md", "finding.json", "reproduce.sh"
-RECORD_VERSION = 1
-OUTCOMES = {CRASH: "crash", HANG: "hang", INVALID: "invalid output", WRONG: "wrong result"}
 _MOST_LINES = 300
 _CHART_WIDTH, _CHART_HEIGHT = 300, 70
 
@@ -49,20 +46,6 @@ def report_page(findings: dict[str, Any], entries: Sequence[Entry], store: Store
         title: _chart(findings["timeline"], at) for at, title in enumerate(["variants", "failures", "buckets"], 1)
     }
     return _render("report.html", hunt=findings, buckets=buckets, charts=charts).encode(errors="replace")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 200:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() or letter in "\n\t" else "?" for letter in text)
 
 
 def _particulars(entry: Entry, files: Files) -> dict[str, Any]:

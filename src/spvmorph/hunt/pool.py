@@ -7,7 +7,6 @@ import itertools
 import multiprocessing
 import os
 import shutil
-import signal
 import tempfile
 import threading
 from collections.abc import Collection
@@ -17,6 +16,7 @@ from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Protocol
 
 from spvmorph.files import blaming
+from spvmorph.toolchain.processes import end_group
 
 
 class Lost(NamedTuple):
@@ -97,8 +97,8 @@ class LocalPool:
 
 def _end(worker: _Process) -> None:
     assert worker.process.pid
-    with suppress(ProcessLookupError):
-        os.killpg(worker.process.pid, signal.SIGKILL)
+    end_group(worker.process.pid)
+    # One that has only just started leads no group yet.
     worker.process.kill()
     worker.process.join()
     worker.pipe.close()
@@ -113,7 +113,7 @@ def _serve(pipe: Connection, scratch: str) -> None:
 
     def leave() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
-        os.killpg(0, signal.SIGKILL)
+        end_group(os.getpid())
 
     def leave_with_parent() -> None:
         parent = multiprocessing.parent_process()

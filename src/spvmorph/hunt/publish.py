@@ -11,8 +11,9 @@ from typing import Any
 from spvmorph import __version__
 from spvmorph.files import blaming, write_whole
 from spvmorph.hunt import finding as names
+from spvmorph.hunt.finding import README, RECORD, SCRIPT
 from spvmorph.hunt.ledger import Ledger
-from spvmorph.hunt.pages import README, RECORD, SCRIPT, bucket_pages, report_page
+from spvmorph.hunt.pages import bucket_pages, report_page
 from spvmorph.hunt.store import BUCKET, BUCKETS, FINDINGS, MERGED, OURS, OWN_FAULTS, REPORT, Entry, Store
 from spvmorph.hunt.totals import Totals
 
@@ -49,10 +50,10 @@ def republish(folder: Path, known: list[str] | None = None) -> Ledger:
     with Store(folder) as store:
         if known is not None:
             store.set_note("known", known)
-        ledger = Ledger(store, store.note("known") or ())
+        ledger = Ledger(store)
         for entry in ledger.entries.values():
             entry.published &= entry.state not in (BUCKET, OURS)
-        publish(store, ledger, Totals(**store.note("totals") or {}))
+        publish(store, ledger, store.note("totals", Totals.from_json))
         return ledger
 
 

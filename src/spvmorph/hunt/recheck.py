@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.files import blaming, read_bytes, read_text
-from spvmorph.hunt.finding import FACTS, JOB, REDUCED, REFERENCE, VARIANT, Finding
+from spvmorph.hunt.finding import DAMAGE, FACTS, JOB, RECORD, RECORD_VERSION, REDUCED, REFERENCE, VARIANT, Finding
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError
-from spvmorph.hunt.pages import OUTCOMES, RECORD, RECORD_VERSION
 from spvmorph.hunt.plan import PATIENCE
 from spvmorph.hunt.store import FINDINGS
 from spvmorph.hunt.subject import subject_of
+from spvmorph.hunt.wording import OUTCOMES
 from spvmorph.interpret.run import DEFAULT_BUDGET
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.target import Target
@@ -45,7 +45,7 @@ def stored_buckets(folder: Path) -> list[Stored]:
         raise InputError(folder, f"not a hunt's folder, nor a bucket's: it has no {FINDINGS} and no {RECORD}")
     try:
         places = [folder / bucket["folder"] for bucket in json.loads(read_text(folder / FINDINGS))["buckets"]]
-    except (ValueError, KeyError, TypeError):
+    except DAMAGE:
         raise InputError(folder / FINDINGS, "damaged; `spvmorph report` writes it again") from None
     return [_read_bucket(place) for place in places]
 
@@ -55,8 +55,8 @@ def _read_bucket(folder: Path) -> Stored:
         record = json.loads(read_text(folder / RECORD))
         if record["version"] > RECORD_VERSION:
             raise InputError(folder / RECORD, "written by a later spvmorph; upgrade to open it")
-        return Stored(folder, record["number"], record["signature"], Finding.from_json(record["finding"]))
-    except (ValueError, KeyError, TypeError):
+        return Stored(folder, int(record["number"]), record["signature"], Finding.from_json(record["finding"]))
+    except DAMAGE:
         raise InputError(folder / RECORD, "damaged; `spvmorph report` writes it again") from None
 
 
@@ -68,13 +68,17 @@ def recheck(
         targets: dict[str, Target] = {}
         for bucket in buckets:
             finding = bucket.finding
-            wanted = spec or finding.spec, finding.environment | dict(environment or {})
             try:
+                wanted = spec or finding.spec, finding.environment | dict(environment or {})
                 if repr(wanted) not in targets:
                     targets[repr(wanted)] = stack.enter_context(open_target(*wanted))
-                yield Verdict(bucket, *_check(bucket, targets[repr(wanted)]))
+                status, reason = _check(bucket, targets[repr(wanted)])
             except (SpvmorphError, OwnFaultError) as error:
-                yield Verdict(bucket, UNKNOWN, str(error))
+                status, reason = UNKNOWN, str(error)
+            except Exception as error:
+                # Python would exit with 1, which tells a bisection that the bug is there.
+                status, reason = UNKNOWN, f"{bucket.folder} is damaged, or spvmorph is at fault: {error!r}"
+            yield Verdict(bucket, status, reason)
 
 
 def _check(bucket: Stored, target: Target) -> tuple[str, str]:

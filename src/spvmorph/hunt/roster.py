@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -12,8 +13,10 @@ from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_text
 from spvmorph.generate.donors import donor_paths
 from spvmorph.hunt.plan import Plan
+from spvmorph.hunt.store import BUCKETS, OWN_FAULTS
 from spvmorph.hunt.subject import Source
 from spvmorph.hunt.tasks import TargetFacts
+from spvmorph.hunt.wording import printable
 from spvmorph.inputs.job_file import shader_job_beside
 from spvmorph.inputs.make import make_job
 from spvmorph.toolchain.shader import BUNDLED, open_shader
@@ -41,11 +44,11 @@ class Roster:
     """A bad file that the user named is an error. One that lies in a folder is set aside."""
 
     def __init__(self, plan: Plan) -> None:
-        self._refused: dict[str, str] = {}
+        self._refused: dict[Path, InputError] = {}
         places = plan.references or [BUNDLED]
-        sources = self._read(places, _references_in, lambda path: _read_reference(path, plan))
+        sources = self._read(places, partial(_references_in, out=plan.out), partial(_read_reference, plan=plan))
         if not sources:
-            raise InputError(places[0], next(iter(self._refused.values()), "holds no .spv files"))
+            raise next(iter(self._refused.values()), InputError(places[0], "holds no .spv files"))
         self.members = [Member(source) for source in sources]
         self.donors = self._read([BUNDLED] if plan.donors is None else plan.donors, donor_paths, _read_donor)
         self._untried: list[Member] | None = None
@@ -63,7 +66,7 @@ class Roster:
 
     def set_aside(self) -> list[dict[str, str]]:
         """Each reference that is not hunted with, on one target or on all, and why."""
-        rows = [(name, "", reason) for name, reason in self._refused.items()]
+        rows = [(_one_line(str(path)), "", _one_line(_reason(path, error))) for path, error in self._refused.items()]
         for member in self.members:
             rows += [(member.source.name, "", member.unfit)]
             rows += [(member.source.name, target, reason) for (target, _), reason in member.checked.items()]
@@ -80,22 +83,32 @@ class Roster:
                 except InputError as error:
                     if not place.is_dir():
                         raise
-                    self._refused[_printable(path.name)] = _printable(error.cause)
+                    self._refused[path] = error.with_traceback(None)
         # Shaders from several folders often share a name.
         uses = Counter(source.name for source in sources.values())
         return [
-            source._replace(name=_printable(str(path) if uses[source.name] > 1 else source.name))
+            source._replace(name=_one_line(str(path) if uses[source.name] > 1 else source.name))
             for path, source in sources.items()
         ]
 
 
-def _printable(name: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in name)
+def _one_line(text: str) -> str:
+    return printable(text, kept="")
 
 
-def _references_in(place: Path) -> list[Path]:
+def _reason(path: Path, error: InputError) -> str:
+    """The fault may lie in another file, such as its facts or its job."""
+    return error.cause if error.path == path else str(error)
+
+
+def _references_in(place: Path, out: Path) -> list[Path]:
+    """If the hunt's own folder lies in there, its findings are no references."""
     with blaming(place):
-        return sorted(path for path in place.rglob("*.spv") if path.is_file()) if place.is_dir() else [place]
+        if not place.is_dir():
+            return [place]
+        ours = {out.resolve() / name for name in (BUCKETS, OWN_FAULTS)} - {place.resolve(), *place.resolve().parents}
+        found = (path for path in place.rglob("*.spv") if path.is_file())
+        return sorted(path for path in found if ours.isdisjoint(path.resolve().parents))
 
 
 def _read_reference(path: Path, plan: Plan) -> Source:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming
-from spvmorph.hunt.finding import Files, Finding
+from spvmorph.hunt.finding import DAMAGE, Files, Finding
+
+Note = TypeVar("Note")
 
 DATABASE = "hunt.sqlite"
 FINDINGS, REPORT, BUCKETS, OWN_FAULTS = "findings.json", "report.html", "buckets", "own-faults"
@@ -65,17 +67,24 @@ class Store:
         with self._explaining():
             self._db = sqlite3.connect(self._path, timeout=0.5)
         try:
-            self._lock_and_migrate()
+            self._lock_and_migrate(create)
         except BaseException:
             self._db.close()
             raise
 
-    def _lock_and_migrate(self) -> None:
+    def _lock_and_migrate(self, create: bool) -> None:
         # The lock is the operating system's, so it ends with the process, however that ends.
         self._run("PRAGMA locking_mode = EXCLUSIVE")
         self._run("BEGIN EXCLUSIVE")
         [(version,)] = self._run("PRAGMA user_version")
-        self.commit()
+        is_foreign = version < 0 or (not version and self._run("SELECT 1 FROM sqlite_master"))
+        # Unlike a commit, this leaves an empty file empty.
+        self._db.rollback()
+        if is_foreign:
+            raise InputError(self._path, "not a hunt's store: another program wrote it")
+        if not version:
+            # An empty file makes no hunt's folder of this one.
+            _make_room(self.folder, create)
         if version > SCHEMA_VERSION:
             raise InputError(self._path, f"written by a later spvmorph (schema {version}); upgrade to open it")
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
@@ -92,16 +101,19 @@ class Store:
         with self._explaining():
             self._db.commit()
 
-    def note(self, name: str) -> Any:
+    def note(self, name: str, read: Callable[[Any], Note] = lambda stored: stored) -> Note:
+        """What `read` makes of the note's JSON, or of None if there is no such note."""
         rows = self._run("SELECT json FROM notes WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
+        with self._reading(f"the note {name!r}"):
+            return read(json.loads(rows[0][0]) if rows else None)
 
     def set_note(self, name: str, value: object) -> None:
         self._run("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, json.dumps(value))
 
     def entries(self) -> list[Entry]:
         rows = self._run("SELECT * FROM entries ORDER BY id")
-        return [replace(Entry(*row), finding=Finding.from_json(json.loads(row[-1]))) for row in rows]
+        with self._reading("a finding"):
+            return [_entry_of(*row) for row in rows]
 
     def add(self, finding: Finding, files: Files, seconds: float) -> Entry:
         [(made,)] = self._run("INSERT INTO entries VALUES (NULL, ?, 0, '', 1, 0, NULL, 0, '') RETURNING id", WAITING)
@@ -134,6 +146,13 @@ class Store:
             return self._db.execute(statement, values).fetchall()
 
     @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE:
+            raise InputError(self._path, f"damaged: {what} cannot be read") from None
+
+    @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
@@ -144,6 +163,12 @@ class Store:
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                 raise InputError(self._path, f"{error}; make room, and the same command goes on") from None
             raise InputError(self._path, str(error)) from None
+
+
+def _entry_of(*row: Any) -> Entry:
+    entry = Entry(*row)
+    entry.number, entry.finding = int(entry.number), Finding.from_json(json.loads(row[-1]))
+    return entry
 
 
 def _make_room(folder: Path, create: bool) -> None:

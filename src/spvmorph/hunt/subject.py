@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from spvmorph.generate.job_facts import with_job_facts
 from spvmorph.hunt.finding import FACTS, JOB, REFERENCE, Files, Finding
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.job_file import job_text, parse_settings
-from spvmorph.inputs.make import make_job
+from spvmorph.inputs.make import job_with
+from spvmorph.inputs.settings import Settings
 from spvmorph.interpret.results import Expected, UnsupportedError
 from spvmorph.interpret.run import interpret
 from spvmorph.interpret.settle import settle
@@ -65,19 +65,16 @@ def prepare(source: Source) -> Subject:
     """Raises a SpvmorphError that says why, if the reference is not fit to hunt with."""
     given = source.open()
     module = given.shader.module
-    with tempfile.TemporaryDirectory() as folder:
-        job_file = None if source.job_file is None else Path(folder, JOB)
-        if job_file:
-            job_file.write_bytes((source.job_file or "").encode())
+    settings = Settings() if source.job_file is None else parse_settings(source.job_file)
 
-        def job_for(attempt: int) -> Job:
-            return make_job(module, given.uniform_values, job_file, source.entry_point, attempt)
+    def job_for(attempt: int) -> Job:
+        return job_with(module, settings, given.uniform_values, source.entry_point, attempt)
 
-        expected: Expected | None
-        try:
-            (job, expected), doubt = settle(module, job_for, wanted_share=_WANTED_SHARE), ""
-        except UnsupportedError as error:
-            job, expected, doubt = job_for(0), None, str(error)
+    expected: Expected | None
+    try:
+        (job, expected), doubt = settle(module, job_for, wanted_share=_WANTED_SHARE), ""
+    except UnsupportedError as error:
+        job, expected, doubt = job_for(0), None, str(error)
     # The user's dead blocks were found for some inputs, which need not be these.
     reached = expected.reached if expected else frozenset()
     facts = [
@@ -92,10 +89,11 @@ def subject_of(finding: Finding, files: Files) -> Subject:
     """Raises a `NoResultError` if the interpreter, which may have learnt since, finds the reference unfit."""
     validator = Validator(finding.target_env, finding.validator_options)
     source = Source(finding.reference, files[REFERENCE], validator, files[FACTS].decode("utf-8-sig"))
-    job = parse_settings(files[JOB].decode("utf-8-sig")).job
-    if job is None:
+    settings, module = parse_settings(files[JOB].decode("utf-8-sig")), parse(source.binary)
+    if settings.job is None:
         raise MalformedError(f"{JOB} does not hold a whole job")
+    job = job_with(module, settings)
     try:
-        return Subject(source, job, interpret(parse(source.binary), job))
+        return Subject(source, job, interpret(module, job))
     except UnsupportedError as error:
         return Subject(source, job, None, str(error))

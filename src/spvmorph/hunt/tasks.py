@@ -98,6 +98,8 @@ class Triage(NamedTuple):
     # The buckets that could explain it; none if it has its own.
     known: Sequence[Known]
     seconds: float
+    # Other logs wait to be shrunk, so reducing is left for a later round.
+    stops_at_log: bool = False
 
 
 class Triaged(NamedTuple):

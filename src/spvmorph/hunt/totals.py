@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 _MOST_SAMPLES = 400
@@ -51,3 +52,10 @@ class Totals:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any] | None) -> Totals:
+        """With nothing stored, those of a new folder."""
+        if stored is None:
+            return cls(seed=secrets.randbelow(1_000_000))
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})

@@ -18,6 +18,7 @@ from spvmorph.hunt.plan import PATIENCE
 from spvmorph.hunt.subject import subject_of
 from spvmorph.hunt.tasks import Triage, Triaged
 from spvmorph.inputs.reflection import entry_name
+from spvmorph.interpret.results import NoResultError
 from spvmorph.interpret.run import DEFAULT_BUDGET
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
@@ -38,10 +39,13 @@ _ONLY_SLOW = "very slow on a large module, and quick on its parts"
 def triage(task: Triage, bench: Bench, meter: Meter) -> Triaged:
     finding = replace(task.finding)
     with meter.doing(SHRINKING):
-        subject = subject_of(finding, task.files)
+        try:
+            subject = subject_of(finding, task.files)
+        except NoResultError:
+            return Triaged()
         oracle = Oracle(subject, bench.target(task.target.spec), finding.timeout, meter).but(runs=finding.needs_run)
         try:
-            if finding.cause.outcome == HANG and finding.runs == 1:
+            if not finding.is_sure:
                 return _second_try(finding, task, oracle)
             return _take_further(finding, task, oracle)
         except OwnFaultError:
@@ -91,7 +95,8 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
         else:
             case, finding.shrunk, finding.needs_care = start, False, True
     reduced = None
-    if finding.shrunk and not finding.reduced:
+    is_put_off = finding.shrunk and task.stops_at_log
+    if finding.shrunk and not (finding.reduced or is_put_off):
         # What is left is small, so a shorter time-out still tells a hang from a slow run.
         hasty.timeout = min(hasty.timeout, finding.timeout / 4) if is_hang else hasty.timeout
         reduced, finding.reduced = _reduce(hasty, case, task.files.get(REDUCED, case.binary), deadline)
@@ -99,8 +104,11 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
             reduced = reduced._replace(failure=failure)
         elif reduced:
             reduced, finding.reduced, finding.needs_care = None, is_hang or finding.needs_care, True
-    finding.rounds += 1
+    finding.rounds += not is_put_off
     finding.cause = _cause_of(finding, oracle, case, reduced)
+    if is_put_off and finding.cause.symptom:
+        # An unreduced module's marks are mostly chance, and would merge buckets that are not one.
+        finding.cause = replace(finding.cause, marks=())
     files = gather(finding, oracle, task.target, case, reduced)
     return Triaged(finding, files | {FIRST_LOG: task.files.get(FIRST_LOG, task.files[LOG])})
 

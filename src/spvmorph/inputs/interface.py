@@ -10,7 +10,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS
 from spvmorph.inputs.job import RUNNABLE_STAGES, Place, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
-from spvmorph.inputs.reflection import STAGES, Leaf, interface_variables, leaves_of
+from spvmorph.inputs.reflection import STAGES, Leaf, interface_variables, leaves_of, local_size
 from spvmorph.ir import types
 from spvmorph.ir.calls import callees_closure
 from spvmorph.ir.grammar import op
@@ -19,7 +19,6 @@ from spvmorph.ir.grammar.enums import (
     Capability,
     Decoration,
     Dim,
-    ExecutionMode,
     ImageFormat,
     StorageClass,
 )
@@ -133,20 +132,8 @@ class Interface:
             if to_type.op == op.TypePointer and from_type.op != op.TypePointer:
                 self.cannot_run("it makes addresses out of integers")
         if self.stage == "compute":
-            x, y, z = self._local_size(entry)
+            x, y, z = local_size(module, entry, self.layouts.count)
             self.local_size = (x, y, z)
-
-    def _local_size(self, entry: Inst) -> list[int]:
-        module = self._module
-        for constant in module.by_opcode[op.ConstantComposite] + module.by_opcode[op.SpecConstantComposite]:
-            if types.decorations_of(module, constant.id).get(Decoration.BuiltIn) == [BuiltIn.WorkgroupSize]:
-                return [*map(self.layouts.count, constant.args)]
-        for mode in module.by_opcode[op.ExecutionMode] + module.by_opcode[op.ExecutionModeId]:
-            if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSize]:
-                return mode.args[2:]
-            if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSizeId]:
-                return [*map(self.layouts.count, mode.args[2:])]
-        return [1, 1, 1]
 
     def _add_variable(self, variable: Inst) -> None:
         module = self._module

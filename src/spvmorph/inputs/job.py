@@ -194,6 +194,14 @@ class Job:
         return table
 
     @property
+    def stores_feature(self) -> str:
+        """The Vulkan feature that lets the stage write its buffers and images, or "" if it needs none."""
+        writes = any(each.writable for each in self.buffers) or any(each.writable for each in self.images)
+        if self.stage == "compute" or not writes:
+            return ""
+        return "fragmentStoresAndAtomics" if self.stage == "fragment" else "vertexPipelineStoresAndAtomics"
+
+    @property
     def attachments(self) -> list[Slot]:
         """A fragment shader's colour attachments, by location: four lanes each, whatever the shader declares."""
         kinds = {slot.location: slot.kind for slot in self.outputs if self.stage == "fragment"}

@@ -10,7 +10,7 @@ from spvmorph.files import blaming, read_text
 from spvmorph.inputs.graphicsfuzz import from_shader_job, is_shader_job
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.settings import Settings
-from spvmorph.inputs.typed import decode, encode
+from spvmorph.inputs.typed import decode, encode, parse_json
 from spvmorph.toolchain.shader import GLSL_STAGES
 
 VERSION = 1
@@ -28,7 +28,7 @@ def read_settings(path: Path) -> Settings:
 
 def parse_settings(text: str) -> Settings:
     """From our own format, or GraphicsFuzz's."""
-    data = _parse_json(text)
+    data = parse_json(text)
     if is_shader_job(data):
         data = from_shader_job(data)
     elif isinstance(data, dict) and data.get("version", VERSION) != VERSION:
@@ -46,22 +46,4 @@ def shader_job_beside(shader: Path) -> Path | None:
     if staged.suffix[1:] not in GLSL_STAGES or not path.is_file():
         return None
     with blaming(path):
-        return path if is_shader_job(_parse_json(read_text(path))) else None
-
-
-def _parse_json(text: str) -> object:
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise MalformedError("the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise MalformedError(f"not JSON: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    table: dict[str, object] = {}
-    for key, value in pairs:
-        if key in table:
-            raise MalformedError(f"the key {key!r} stands twice")
-        table[key] = value
-    return table
+        return path if is_shader_job(parse_json(read_text(path))) else None

@@ -55,6 +55,18 @@ def make_job(
 ) -> Job:
     """Each attempt makes up other values. Raises MalformedError for a fault of the module, InputError of the file."""
     settings = read_settings(job_file) if job_file else Settings()
+    return job_with(module, settings, uniform_values, entry_point, attempt, job_file)
+
+
+def job_with(
+    module: Module,
+    settings: Settings,
+    uniform_values: Iterable[UniformValue] = (),
+    entry_point: str | None = None,
+    attempt: int = 0,
+    job_file: Path | None = None,
+) -> Job:
+    """As `make_job`, for settings that are read already. `job_file` is only named in errors."""
     stored = settings.job
     with blaming(job_file) if job_file and not entry_point and (stored or settings.entry_point) else nullcontext():
         name = entry_point or (stored.entry_point if stored else settings.entry_point)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
@@ -13,6 +13,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import (
     BuiltIn,
     Decoration,
+    ExecutionMode,
     ExecutionModel,
 )
 from spvmorph.ir.module import Module
@@ -53,6 +54,19 @@ def entry_name(entry: Inst) -> str:
 def interface_variables(module: Module, entry: Inst, storage_class: int) -> list[Inst]:
     listed = [module.defs[variable] for variable in dict.fromkeys(entry.used_ids[1:])]
     return [variable for variable in listed if variable.op == op.Variable and variable.args[0] == storage_class]
+
+
+def local_size(module: Module, entry: Inst, value_of: Callable[[int], int]) -> list[int]:
+    """The size of a workgroup. `value_of` gives a constant's value, as specialised."""
+    for constant in module.by_opcode[op.ConstantComposite] + module.by_opcode[op.SpecConstantComposite]:
+        if types.decorations_of(module, constant.id).get(Decoration.BuiltIn) == [BuiltIn.WorkgroupSize]:
+            return [*map(value_of, constant.args)]
+    for mode in module.by_opcode[op.ExecutionMode] + module.by_opcode[op.ExecutionModeId]:
+        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSize]:
+            return mode.args[2:]
+        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSizeId]:
+            return [*map(value_of, mode.args[2:])]
+    return [1, 1, 1]
 
 
 def spec_constants(module: Module) -> dict[int, Shape]:
@@ -110,8 +124,3 @@ def leaves_of(module: Module, variable: Inst, layouts: Layouts, per_vertex: bool
         type_id = module.defs[type_id].args[0]
     visit(type_id, decorations, ())
     return leaves
-
-
-def slots_of(module: Module, variable: int, specialisation: Mapping[int, bytes] | None = None) -> list[Slot]:
-    """The slots of an input or output variable, in the order of its indices. Built-ins but Position have none."""
-    return [leaf.slot for leaf in leaves_of(module, module.defs[variable], Layouts(module, specialisation or {}))]

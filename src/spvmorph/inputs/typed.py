@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
@@ -15,6 +16,24 @@ Decoded = TypeVar("Decoded")
 
 _MEANINGS = {str: "text", bool: "true or false"}
 _fields: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+
+
+def parse_json(text: str) -> object:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise MalformedError("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise MalformedError(f"not JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    table: dict[str, object] = {}
+    for key, value in pairs:
+        if key in table:
+            raise MalformedError(f"the key {key!r} stands twice")
+        table[key] = value
+    return table
 
 
 def encode(value: Any) -> Any:

@@ -12,7 +12,7 @@ from spvmorph.interpret.numbers.floats import admitted
 from spvmorph.interpret.results import UndefinedBehaviourError, UnsupportedError
 from spvmorph.interpret.values import Value
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionMode
+from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS, TYPES
 from spvmorph.ir.types import decorations_of
@@ -76,16 +76,3 @@ def _computed(machine: Machine, inst: Inst) -> Value:
         # No invocation runs it, so only its value is undefined.
         return machine.filled(machine.layouts[inst.type], inst.id)
     return machine.values[inst.id]
-
-
-def local_size(machine: Machine, entry: Inst) -> list[int]:
-    module = machine.module
-    for inst in module.by_opcode[op.Decorate]:
-        if inst.args[1:] == [Decoration.BuiltIn, BuiltIn.WorkgroupSize] and module.defs[inst.args[0]].op in _COMPOSITES:
-            return [machine.constant(part, inst) for part in module.defs[inst.args[0]].args]
-    for mode in module.by_opcode[op.ExecutionMode] + module.by_opcode[op.ExecutionModeId]:
-        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSize]:
-            return mode.args[2:]
-        if mode.args[:2] == [entry.args[1], ExecutionMode.LocalSizeId]:
-            return [machine.constant(length, mode) for length in mode.args[2:]]
-    return [1, 1, 1]

@@ -9,9 +9,9 @@ import numpy as np
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job, Outputs
 from spvmorph.inputs.layout import UnrunnableError
-from spvmorph.inputs.reflection import entry_point_of, interface_variables
+from spvmorph.inputs.reflection import entry_point_of, interface_variables, local_size
 from spvmorph.interpret.bindings import bind_variables, load_job
-from spvmorph.interpret.declarations import declare, local_size
+from spvmorph.interpret.declarations import declare
 from spvmorph.interpret.flow import Flow
 from spvmorph.interpret.harvest import Harvest
 from spvmorph.interpret.machine import Machine
@@ -72,7 +72,7 @@ def _run_batches(machine: Machine, budget: int) -> Expected:
     entry = entry_point_of(module, job.entry_point, job.stage)
     declare(machine)
     if job.stage == "compute":
-        invocations.local_size = local_size(machine, entry)
+        invocations.local_size = local_size(module, entry, lambda length: machine.constant(length, entry))
         if not 0 < invocations.batch_size <= MAX_WORKGROUP_SIZE:
             raise UnsupportedError(f"a workgroup must have from 1 to {MAX_WORKGROUP_SIZE} invocations")
     load_job(machine)

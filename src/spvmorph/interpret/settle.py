@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from spvmorph.inputs.job import Job
-from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UndefinedBehaviourError
+from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UnsupportedError
 from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.ir.module import Module
 
@@ -39,9 +39,11 @@ def settle(
         tried.append(job)
         try:
             expected = interpret(module, job, budget)
-        except (UndefinedBehaviourError, OutOfBudgetError) as failure:
+        except NoResultError as failure:
             failures.append(failure)
-            if sum(isinstance(each, OutOfBudgetError) for each in failures) == _OVERRUNS:
+            overruns = sum(isinstance(each, OutOfBudgetError) for each in failures)
+            # Callers run the first job unchecked if it is unsupported, so that must never be said of an undefined one.
+            if isinstance(failure, UnsupportedError) or overruns == _OVERRUNS:
                 break
         else:
             found.append(Settled(job, expected))

@@ -17,10 +17,10 @@ from typing import Self
 
 from spvmorph.files import blaming
 from spvmorph.shrink.runner import UnusableTestError
+from spvmorph.toolchain.processes import NOT_STARTED, end_group
 
 # Without a time-out from the user: the first call's limit, and the later calls' as a multiple of its time.
 FIRST_CALL_SECONDS, LEAST_SECONDS, SLACK = 600.0, 30.0, 10
-_CANNOT_RUN = (126, 127)
 _QUOTED_BYTES = 400
 
 # Further files for a candidate, each by the suffix that stands in place of its `.spv`.
@@ -67,7 +67,7 @@ class CommandTest:
         with self._lock:
             self._closed = True
             for group in self._groups:
-                _end_group(group)
+                end_group(group)
 
     def __call__(self, binary: bytes) -> bool:
         with tempfile.TemporaryDirectory(prefix="spvmorph-test-", ignore_cleanup_errors=True) as folder:
@@ -84,7 +84,7 @@ class CommandTest:
             if is_first:
                 self._timeout = self._timeout or max(LEAST_SECONDS, SLACK * (time.monotonic() - started))
                 self.first_ending = _ending(status, limit, output)
-                if status in _CANNOT_RUN:
+                if status in NOT_STARTED:
                     raise UnusableTestError(f"the test {self._command[0]} cannot be run: {self.first_ending}")
             return status == 0
 
@@ -112,7 +112,7 @@ class CommandTest:
             )
             self._groups.add(process.pid)
         # `wait` with a time-out polls, which would add up to 50 ms to every call.
-        timer = threading.Timer(limit, _end_group, [process.pid])
+        timer = threading.Timer(limit, end_group, [process.pid])
         started = time.monotonic()
         try:
             timer.start()
@@ -120,15 +120,10 @@ class CommandTest:
         finally:
             timer.cancel()
             with self._lock:
-                _end_group(process.pid)
+                end_group(process.pid)
                 self._groups.remove(process.pid)
             process.wait()
         return None if status == -signal.SIGKILL and time.monotonic() - started >= limit else status
-
-
-def _end_group(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
 
 
 def _ending(status: int | None, limit: float, output: Path) -> str:

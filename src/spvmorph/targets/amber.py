@@ -18,6 +18,7 @@ from spvmorph.interpret.results import Expected, Leeway
 from spvmorph.ir.binary import native_words, version_of
 from spvmorph.targets.amber_bounds import bounds, holds_floats, joined
 from spvmorph.targets.amber_features import feature_lines
+from spvmorph.targets.needs import version_name
 from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
 from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
 from spvmorph.toolchain.assembly import disassemble
@@ -89,7 +90,7 @@ def _data(values: NDArray[Any]) -> list[str]:
 
 
 def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
-    head, environment = f"SHADER {stage} {name}", f"TARGET_ENV spv1.{version_of(binary) >> 8 & 0xFF}"
+    head, environment = f"SHADER {stage} {name}", f"TARGET_ENV spv{version_name(version_of(binary))}"
     text = disassemble(binary) if readable else ""
     # Amber ends a shader at the first END, even inside a name or a string.
     # And its assembler may not know our names for non-semantic instructions.

@@ -26,11 +26,7 @@ _LATER_FEATURES = {
 
 def feature_lines(binary: bytes, job: Job) -> list[str]:
     needs = needs_of(binary)
-    lines = []
-    if job.stage != "compute" and (
-        any(each.writable for each in job.buffers) or any(each.writable for each in job.images)
-    ):
-        lines.append(f"DEVICE_FEATURE {'fragment' if job.stage == 'fragment' else 'vertexPipeline'}StoresAndAtomics")
+    lines = [f"DEVICE_FEATURE {job.stores_feature}"] * bool(job.stores_feature)
     for capability in sorted(needs.capabilities):
         requirement = requirement_of(CAPABILITY_NAMES.get(capability, ""))
         later = [

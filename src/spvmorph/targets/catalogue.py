@@ -37,8 +37,8 @@ class Listing(NamedTuple):
 
 def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Target:
     """`spec` is a name, `spirv-opt:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file or a `Target.spec`."""
-    described = describe(spec)
-    described = replace(described, env=described.env | dict(environment or {}))
+    given = describe(spec)
+    described = replace(given, env=given.env | dict(environment or {}))
     described = replace(
         described, target=_anchored(described.target, described), driver=_anchored(described.driver, described)
     )
@@ -57,7 +57,7 @@ def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Targ
         forms = "spirv-opt:PROGRAM, vulkan:ICD_FILE, vulkan:DEVICE or FILE.toml"
         raise SpvmorphError(f"there is no target {described.target!r}; give one of {', '.join(_BUILT_IN)}, or {forms}")
     target.spec, target.environment = described.spec, described.env
-    target.name = described.name or describe(spec).target or Path(described.command[0]).name
+    target.name = described.name or given.target or Path(described.command[0]).name
     target.compile_only |= described.compile_only
     return target
 

@@ -6,13 +6,13 @@ import faulthandler
 import os
 import resource
 import shutil
-import signal
 import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
 
 from spvmorph.errors import SpvmorphError
+from spvmorph.toolchain.processes import end_group
 
 _WATCH_SECONDS = 0.2
 
@@ -53,4 +53,4 @@ def _follow(parent: int, scratch: str) -> None:
 
 def _leave(scratch: str) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
-    os.killpg(os.getpid(), signal.SIGKILL)
+    end_group(os.getpid())

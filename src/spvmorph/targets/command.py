@@ -20,8 +20,6 @@ from spvmorph.targets.target import Features, Outcome, Status, Target
 from spvmorph.targets.tool import Tool
 from spvmorph.targets.worker import StoppedError
 
-# What a shell says when it cannot find or start a program.
-_NOT_STARTED = (126, 127)
 # Amber's words for a driver that failed. Any other failure is adb's or Amber's own.
 _AMBER_FAILURE = re.compile(
     r"vkCreate(?:\w+Pipelines|ShaderModule) Fail|vkQueueSubmit Fail|vkWaitForFences (?:Timeout|.*DEVICE_LOST.)"
@@ -95,8 +93,6 @@ class Command(Tool):
             )
         except StoppedError as stopped:
             return self._failure(stopped.outcome)
-        if status in _NOT_STARTED:
-            raise SpvmorphError(f"{self.name}: its command cannot start: {one_line(log)}")
         if status and is_amber and not cause_in(log):
             found = _AMBER_FAILURE.search(log)
             verdict: Status = "unsupported" if not found else "hang" if found[0].endswith("Timeout") else "crash"

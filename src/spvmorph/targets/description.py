@@ -12,7 +12,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.files import blaming, read_text
 from spvmorph.inputs.checks import check_choice, demand
 from spvmorph.inputs.reflection import STAGES
-from spvmorph.inputs.typed import decode
+from spvmorph.inputs.typed import decode, parse_json
 from spvmorph.targets.needs import CAPABILITY_NAMES
 from spvmorph.targets.target import DEFAULT_MEMORY_MIB, Features
 
@@ -73,10 +73,7 @@ class Description:
 def describe(spec: str) -> Description:
     if spec.startswith(INLINE):
         with blaming("the inline target"):
-            try:
-                return _checked(json.loads(spec.removeprefix(INLINE)))
-            except (ValueError, RecursionError) as error:
-                raise MalformedError(f"not JSON: {error}") from None
+            return _checked(parse_json(spec.removeprefix(INLINE)))
     if not spec.lower().endswith(".toml"):
         return Description(target=spec)
     path = Path(spec)

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from spvmorph.errors import MissingToolError, SpvmorphError
 from spvmorph.files import blaming
-from spvmorph.targets.crashes import crash, frames_in
+from spvmorph.targets.crashes import crash, frames_in, one_line
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
+from spvmorph.toolchain.processes import NOT_STARTED
 
 # A shell reports that its program died of signal N with this status plus N.
 _SHELL_SIGNALS = 128
@@ -65,8 +66,10 @@ class Launcher:
         return path
 
     def run(self, arguments: Sequence[str | Path], timeout: float, with_frames: bool = False) -> Ended:
-        """Raises StoppedError if it hangs or dies of a signal."""
+        """Raises StoppedError if it hangs or dies of a signal, and MissingToolError if it cannot start."""
         ended = self._execute(arguments, timeout)
+        if ended.status in NOT_STARTED:
+            raise MissingToolError(f"{arguments[0]} cannot start: {one_line(ended.log)}")
         if ended.status - _SHELL_SIGNALS in _FATAL_SIGNALS:
             raise StoppedError(crash(_SHELL_SIGNALS - ended.status, ended.log))
         if ended.status < 0:

@@ -15,6 +15,11 @@ from spvmorph.targets.target import Features
 CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if isinstance(number, int)}
 
 
+def version_name(version: int) -> str:
+    """Such as 1.3, for the word in a module's header."""
+    return f"1.{version >> 8 & 0xFF}"
+
+
 class Needs(NamedTuple):
     version: int
     capabilities: frozenset[int]
@@ -24,7 +29,7 @@ class Needs(NamedTuple):
 
     def beyond(self, features: Features) -> Iterator[str]:
         if self.version > features.spirv_version:
-            yield f"SPIR-V 1.{self.version >> 8 & 0xFF}"
+            yield f"SPIR-V {version_name(self.version)}"
         if features.capabilities is not None:
             lacking = sorted(self.capabilities - features.capabilities)
             yield from (f"the capability {CAPABILITY_NAMES.get(each, each)}" for each in lacking)

@@ -10,6 +10,7 @@ from spvmorph.inputs.job import Job
 from spvmorph.ir.binary import version_of
 from spvmorph.targets.crashes import crash, one_line
 from spvmorph.targets.launcher import Launcher
+from spvmorph.targets.needs import version_name
 from spvmorph.targets.target import Outcome, Target
 from spvmorph.targets.tool import GLSL_SUFFIXES, Tool, new_complaint
 from spvmorph.targets.worker import StoppedError
@@ -48,7 +49,7 @@ class SpirvCross(Tool):
         cross: str, glslang: str, binary: bytes, job: Job, given: str, text: str, written: str
     ) -> list[list[str]]:
         stage, vulkan = GLSL_SUFFIXES.get(job.stage, "comp"), implied_environment(binary).partition("spv")[0]
-        versions = ["--target-env", vulkan, "--target-env", f"spirv1.{version_of(binary) >> 8 & 0xFF}"]
+        versions = ["--target-env", vulkan, "--target-env", f"spirv{version_name(version_of(binary))}"]
         entry = ["--entry", job.entry_point, "--stage", stage]
         return [
             [cross, given, "--vulkan-semantics", "--no-es", "--version", "460", *entry, "--output", text],

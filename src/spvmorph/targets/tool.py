@@ -10,6 +10,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job
 from spvmorph.ir.binary import version_of
 from spvmorph.targets.crashes import one_line
+from spvmorph.targets.needs import version_name
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Features, Outcome, Target
 from spvmorph.targets.worker import StoppedError, Worker
 from spvmorph.toolchain.validator import Validator, implied_environment, validator_for
@@ -70,13 +71,14 @@ class Tool(Target):
 def new_complaint(given: bytes, written: bytes) -> str | None:
     """Why a tool's output breaks a rule that its input kept."""
     try:
-        environment = implied_environment(max(given, written, key=version_of))
+        newer = max(given, written, key=version_of)
+        environment = implied_environment(newer)
     except MalformedError as error:
         return f"the output is no module: {error}"
     if Validator(environment).complaint(written) is None:
         return None
     # A reference may have been let in under looser rules than Vulkan's.
-    for rules in (environment, f"spv1.{version_of(max(given, written, key=version_of)) >> 8 & 0xFF}"):
+    for rules in (environment, f"spv{version_name(version_of(newer))}"):
         try:
             return validator_for(given, rules).complaint(written)
         except MalformedError:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +19,7 @@ from spvmorph.files import blaming
 from spvmorph.targets.crashes import crash
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.usage import group_usage, memory_mib
+from spvmorph.toolchain.processes import end_group
 
 Result = TypeVar("Result")
 
@@ -69,8 +68,7 @@ class _Process:
 
 def _end(child: subprocess.Popen[bytes], scratch: Path, log: int, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
+        end_group(child.pid)
         child.wait()
         os.close(log)
         shutil.rmtree(scratch, ignore_errors=True)
@@ -134,11 +132,14 @@ class Worker:
                 self.stop()
 
     def stop(self) -> None:
-        if self._process:
+        if not (process := self._process):
+            return
+        try:
             if self.salvage:
-                self.salvage(self._process.scratch)
-            self._process.end()
-            self._process.connection.close()
+                self.salvage(process.scratch)
+        finally:
+            process.end()
+            process.connection.close()
             self._process = None
 
     def _started(self) -> _Process:

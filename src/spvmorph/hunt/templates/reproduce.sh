@@ -5,7 +5,7 @@ folder=$(dirname -- "$0")
 python={{ python | quoted }}
 if command -v spvmorph >/dev/null; then
   exec spvmorph recheck "$@" -- "$folder"
-elif [ -x "$python" ]; then
+elif "$python" -c 'import spvmorph.cli' 2>/dev/null; then
   exec "$python" -m spvmorph recheck "$@" -- "$folder"
 fi
 echo "spvmorph is not installed; README.md shows the failure without it" >&2

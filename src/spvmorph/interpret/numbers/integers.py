@@ -5,17 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from spvmorph.interpret.lanes import Lanes
-from spvmorph.interpret.layouts import SIGNED, UNSIGNED
+from spvmorph.interpret.layouts import SIGNED
 from spvmorph.interpret.values import Numbers, Scalar, choose
 from spvmorph.ir.nodes import Inst
 
 
 def width_of(x: Numbers) -> int:
     return int(8 * x.itemsize)
-
-
-def as_unsigned(x: Numbers) -> Numbers:
-    return UNSIGNED[8 * x.itemsize](x)
 
 
 def quotient(lanes: Lanes, inst: Inst, x: Numbers, y: Numbers) -> Scalar:

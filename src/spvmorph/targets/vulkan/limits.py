@@ -52,10 +52,8 @@ def lacks_for_job(device: Device, job: Job, will_run: bool) -> Iterator[str]:
         yield "bufferDeviceAddress"
     if job.acceleration_structures and "accelerationStructure" not in device.offered:
         yield "accelerationStructure"
-    stores = "fragmentStoresAndAtomics" if job.stage == "fragment" else "vertexPipelineStoresAndAtomics"
-    writes = any(each.writable for each in job.buffers) or any(each.writable for each in job.images)
-    if writes and job.stage != "compute" and stores not in device.offered:
-        yield stores
+    if job.stores_feature and job.stores_feature not in device.offered:
+        yield job.stores_feature
     filters = any(sampler.filter == "linear" for sampler in job.samplers)
     for image in job.images if will_run else ():
         if not _takes_image(device, image, filters and image.kind == "sampled"):
