@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from spvmorph.shrink.runner import FlakyTestError, OutOfBudgetError, Runner
+from spvmorph.shrink.runner import FlakyTestError, Runner, SearchOverError
 from tests.support import module
 
 BINARY = module().shader.binary
@@ -32,13 +32,13 @@ def test_with_jobs_the_first_in_order_wins_not_the_first_to_finish():
 
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_the_limit_counts_the_answers_used(jobs):
-    with Runner(lambda binary: binary == b"c", jobs, max_tests=2) as runner, pytest.raises(OutOfBudgetError):
+    with Runner(lambda binary: binary == b"c", jobs, max_tests=2) as runner, pytest.raises(SearchOverError):
         runner.first(map(Candidate, [b"a", b"b", b"c"]))
 
 
 def test_nothing_is_tested_past_the_deadline():
     runner = Runner(lambda _: True, deadline=time.monotonic() - 1)
-    with pytest.raises(OutOfBudgetError):
+    with pytest.raises(SearchOverError):
         runner.accepts(b"a")
     assert runner.calls == 0
 

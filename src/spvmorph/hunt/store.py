@@ -173,7 +173,7 @@ def _entry_of(*row: Any) -> Entry:
 
 def _make_room(folder: Path, create: bool) -> None:
     if not create:
-        raise InputError(folder, f"not a hunt's folder: it has no {DATABASE}")
+        raise InputError(folder, f"not a hunt's folder: it has no {DATABASE}, or an empty one")
     for name in (FINDINGS, REPORT, BUCKETS, OWN_FAULTS):
         if (folder / name).exists():
             raise InputError(folder, f"holds {name} but no {DATABASE}, and a hunt would overwrite it")

@@ -10,7 +10,7 @@ from spvmorph.shrink.donated import cut_donated_functions
 from spvmorph.shrink.narrow import narrow
 from spvmorph.shrink.reaim import shorten_chains
 from spvmorph.shrink.replayer import Replayed, Replayer
-from spvmorph.shrink.runner import AcceptedReferenceError, OutOfBudgetError, RejectedStartError, Runner
+from spvmorph.shrink.runner import AcceptedReferenceError, RejectedStartError, Runner, SearchOverError
 from spvmorph.shrink.search import LogSearch
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step
@@ -48,7 +48,7 @@ def shrink_log(
         cut_donated_functions(search)
         _polish(search)
         runner.confirm(search.best.binary)
-    except OutOfBudgetError:
+    except SearchOverError:
         return Shrunk(search.best.binary, search.best.steps)
     return Shrunk(search.best.binary, search.best.steps, True)
 

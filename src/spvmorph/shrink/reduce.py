@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spvmorph.ir.binary import parse
 from spvmorph.shrink.cutting import ALL_CUTS, Cutting
 from spvmorph.shrink.edits.draft import Draft
-from spvmorph.shrink.runner import OutOfBudgetError, RejectedStartError, Runner
+from spvmorph.shrink.runner import RejectedStartError, Runner, SearchOverError
 from spvmorph.toolchain.validator import Validator
 
 
@@ -39,7 +39,7 @@ def reduce_module(
         on_best(reduction.result())
         reduction.run()
         runner.confirm(reduction.best.binary)
-    except OutOfBudgetError:
+    except SearchOverError:
         return reduction.result()
     return reduction.result()._replace(finished=True)
 

@@ -35,7 +35,7 @@ class FlakyTestError(UnusableTestError):
     """The test gave two answers for one module."""
 
 
-class OutOfBudgetError(Exception):
+class SearchOverError(Exception):
     """The deadline or the limit on tests was reached. Searches catch it and return their best so far."""
 
 
@@ -93,7 +93,7 @@ class Runner:
     def check_deadline(self) -> None:
         """For long stretches of work between tests."""
         if self._deadline is not None and time.monotonic() > self._deadline:
-            raise OutOfBudgetError
+            raise SearchOverError
 
     def accepts_start(self, binary: bytes) -> bool:
         if self.trusted:
@@ -171,7 +171,7 @@ class Runner:
         if key not in self._answers:
             self.check_deadline()
             if not self._has_tests_left():
-                raise OutOfBudgetError
+                raise SearchOverError
             self._start(binary)
             self.calls += self._pool is None
             self._answers[key] = self._running.pop(key).result() if self._pool else self._test(binary)

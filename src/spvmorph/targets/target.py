@@ -31,7 +31,7 @@ class Outcome:
     outputs: Outputs | None = None
     # A crash's innermost frames, less those of the C library: a function's name, or `file+0xOFFSET`.
     frames: tuple[str, ...] = ()
-    # The end of what the target printed, when it failed.
+    # The end of what the target printed.
     log: str = ""
     # The optimiser's passes, as `Target.run` takes them.
     passes: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""Running shaders on a Vulkan driver. Only `driver`, `companions` and `capture` are imported outside the child."""
+"""Running shaders on a Vulkan driver. `api` loads Vulkan, so only the child process imports what uses it."""
