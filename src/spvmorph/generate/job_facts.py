@@ -12,18 +12,20 @@ from spvmorph.inputs.make import holds_uniform, make_job
 from spvmorph.interpret.facts import automatic_facts
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.interpret.settle import settle
-from spvmorph.transforms.facts.file import FactConstantUniform
+from spvmorph.transforms.facts.file import Fact, FactBlockIsDead, FactConstantUniform
 from spvmorph.transforms.reference import Reference
 
 
 def with_job_facts(reference: Reference, job: Job, expected: Expected | None) -> Reference:
-    """Adds what the job and its result tell, and drops each given fact about a uniform that the job makes false."""
+    """Adds what the job and its result tell, and drops each given fact that they show to be false."""
     module = reference.shader.module
-    kept = [
-        fact
-        for fact in reference.facts
-        if not isinstance(fact, FactConstantUniform) or holds_uniform(module, job, fact.value)
-    ]
+
+    def holds(fact: Fact) -> bool:
+        if isinstance(fact, FactBlockIsDead):
+            return expected is None or fact.block_id not in expected.reached
+        return not isinstance(fact, FactConstantUniform) or holds_uniform(module, job, fact.value)
+
+    kept = filter(holds, reference.facts)
     return Reference(reference.shader, list(dict.fromkeys([*kept, *automatic_facts(module, job, expected)])))
 
 

@@ -19,7 +19,7 @@ from spvmorph.interpret.settle import settle
 from spvmorph.ir.binary import parse
 from spvmorph.toolchain.shader import Shader
 from spvmorph.toolchain.validator import Validator
-from spvmorph.transforms.facts.file import FactBlockIsDead, facts_schema
+from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.reference import Reference
 
 # Other inputs are tried until so much of the output can be compared.
@@ -75,13 +75,7 @@ def prepare(source: Source) -> Subject:
         (job, expected), doubt = settle(module, job_for, wanted_share=_WANTED_SHARE), ""
     except UnsupportedError as error:
         job, expected, doubt = job_for(0), None, str(error)
-    # The user's dead blocks were found for some inputs, which need not be these.
-    reached = expected.reached if expected else frozenset()
-    facts = [
-        fact
-        for fact in with_job_facts(given, job, expected).facts
-        if not (isinstance(fact, FactBlockIsDead) and fact.block_id in reached)
-    ]
+    facts = with_job_facts(given, job, expected).facts
     return Subject(source._replace(facts=facts_schema().to_json(facts), job_file=None), job, expected, doubt)
 
 

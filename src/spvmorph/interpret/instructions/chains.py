@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +15,19 @@ from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.memory import Storage
 from spvmorph.interpret.numbers.conversions import bits_of, from_bits, regrouped
 from spvmorph.interpret.pointers import Doubt, Fork, Pointer, sole_pointer
-from spvmorph.interpret.values import Loose, Numbers, Scalar, Value, anywhere, blend, central, error_of, scalars_of
+from spvmorph.interpret.values import (
+    Loose,
+    Numbers,
+    Scalar,
+    Value,
+    anywhere,
+    blend,
+    central,
+    error_of,
+    free_where,
+    scalars_of,
+    widened,
+)
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
@@ -155,8 +168,21 @@ def _array_length(machine: Machine, inst: Inst, pointer: Pointer) -> Numbers:
     return np.maximum(memory.room_after(offset) - start, 0) // array.stride
 
 
-def _same(machine: Machine, inst: Inst, first: Pointer, second: Pointer) -> Numbers:
-    return np.logical_and(first.place is second.place, first.offset == second.offset) == (inst.op == op.PtrEqual)
+def _comparison(machine: Machine, inst: Inst) -> Step:
+    def prongs(operand: Pointer | Fork) -> Sequence[tuple[Numbers, Pointer]]:
+        return operand.prongs if isinstance(operand, Fork) else [(np.True_, operand)]
+
+    def apply(first: Pointer | Fork, second: Pointer | Fork) -> Scalar:
+        same: Numbers = np.False_
+        doubts = []
+        for (own, one), (others, other) in product(prongs(first), prongs(second)):
+            if one.place is other.place:
+                same = same | own & others & (one.offset == other.offset)
+                doubts += [own & others & each.doubt.lanes for each in (one, other) if each.doubt and one is not other]
+        result: Scalar = same == (inst.op == op.PtrEqual)
+        return widened(result, free_where(np.any(doubts, axis=0))) if doubts else result
+
+    return assigning(machine, inst, apply, inst.used_ids)
 
 
 def _difference(machine: Machine, inst: Inst, first: Pointer, second: Pointer) -> Numbers:
@@ -216,7 +242,7 @@ DECODERS: dict[int, Decoder] = {
     op.ConvertPtrToU: cast_pointer,
     op.ConvertUToPtr: cast_pointer,
     op.ArrayLength: _on_pointers(_array_length),
-    op.PtrEqual: _on_pointers(_same),
-    op.PtrNotEqual: _on_pointers(_same),
+    op.PtrEqual: _comparison,
+    op.PtrNotEqual: _comparison,
     op.PtrDiff: _on_pointers(_difference),
 }
