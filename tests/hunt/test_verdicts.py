@@ -93,6 +93,16 @@ def test_a_hang_is_reported_only_if_a_far_longer_try_fails_too(hunt, takes, is_r
     assert not found["waiting"]
 
 
+@pytest.mark.parametrize(("depth", "is_reported"), [(3, True), (30, False)])
+def test_a_time_out_is_no_hang_if_the_module_is_huge_once_inlined(hunt, tmp_path, depth, is_reported):
+    calls = [f"void f{level}() {{ f{level - 1}(); f{level - 1}(); }}" for level in range(1, depth + 1)]
+    lines = ["#version 450", "void f0() {}", *calls, f"void main() {{ if (gl_WorkGroupID.x > 0) f{depth}(); }}"]
+    (tmp_path / "calls.comp").write_text("\n".join(lines))
+    target = StandIn(lambda *_: Outcome("hang", "too long"))
+    found = hunt(target, references=[tmp_path / "calls.comp", reference(tmp_path)], variants=2)
+    assert any(each["reference_name"] == "calls.comp" for each in found["buckets"]) == is_reported
+
+
 @pytest.mark.parametrize(
     "outcome",
     [Outcome("unsupported", "no copies here"), Outcome("crash", "cannot write: No space left on device")],

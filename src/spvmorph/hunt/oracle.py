@@ -26,6 +26,8 @@ from spvmorph.interpret.results import (
 )
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
+from spvmorph.ir.calls import inlined_size
+from spvmorph.ir.grammar import op
 from spvmorph.targets.target import Outcome, Target
 
 Passes = Sequence[str] | None
@@ -33,6 +35,8 @@ Passes = Sequence[str] | None
 # Lavapipe ends loops after 65,535 turns by design, and a device may take long over so much work.
 _MOST_LOOP_TURNS = 30_000
 _MOST_WORK_FOR_A_HANG = 200_000
+# In instructions, once inlined. A variant of a large reference may instead be so many times its size.
+_MOST_SIZE_FOR_A_HANG, _GROWTH_FOR_A_HANG = 20_000, 4
 
 
 class OwnFaultError(Exception):
@@ -98,12 +102,12 @@ class Oracle:
             raise OwnFaultError(f"the variant is invalid: {complaint}")
         # A tool fails before anything runs.
         if not self.runs or (outcome.status != "ok" and self.target.driver) or outcome.status == INVALID:
-            return self._judge(outcome, None, None)
+            return self._judge(binary, outcome, None, None)
         own = self.vouch(binary)
         if own is None and outcome.status == "ok":
             # If the interpreter runs the reference and not its variant, another variant can show the bug.
             return None if self.subject.expected else self._unconfirmed(outcome, expected)
-        return self._judge(outcome, expected, own)
+        return self._judge(binary, outcome, expected, own)
 
     def on_module(self, binary: bytes, passes: Passes, budget: int) -> Failure | None:
         """For a valid module with a result of its own. One that is not well defined never fails."""
@@ -111,7 +115,7 @@ class Oracle:
         if self.runs and not own:
             return None
         outcome = self._run(binary, passes)
-        return self._judge(outcome, own, own) if self._is_suspect(outcome, own) else None
+        return self._judge(binary, outcome, own, own) if self._is_suspect(outcome, own) else None
 
     def result_of(self, binary: bytes, budget: int) -> Expected | None:
         try:
@@ -182,9 +186,13 @@ class Oracle:
         self._last_translation = last
         return last[2]
 
-    def _judge(self, outcome: Outcome, expected: Expected | None, own: Expected | None) -> Failure | None:
+    def _judge(
+        self, binary: bytes, outcome: Outcome, expected: Expected | None, own: Expected | None
+    ) -> Failure | None:
         """`own` is the module's result on the interpreter, and `expected` that of its reference."""
         if outcome.status == HANG:
+            if self._is_too_large_to_wait_for(binary):
+                return None
             is_small = own and own.work <= _MOST_WORK_FOR_A_HANG and own.loop_turns <= _MOST_LOOP_TURNS
             # If a branch hangs on rounding, a device may rightly loop for longer.
             is_small = is_small and expected and expected.reach_is_certain
@@ -199,6 +207,12 @@ class Oracle:
             return self._judge_translation(outcome, outcome.translated, expected, own)
         is_wrong = outcome.outputs and confirmed(expected, own, outcome.outputs)
         return _wrong(outcome, expected, outcome.outputs) if is_wrong else None
+
+    def _is_too_large_to_wait_for(self, binary: bytes) -> bool:
+        """Compilers inline every call, so a short module with a deep tree of calls may rightly take minutes."""
+        known = _size_once_inlined(self.subject.source.binary, _MOST_SIZE_FOR_A_HANG * _GROWTH_FOR_A_HANG)
+        most = max(_MOST_SIZE_FOR_A_HANG, known * _GROWTH_FOR_A_HANG)
+        return _size_once_inlined(binary, most) > most
 
     def _judge_translation(
         self, outcome: Outcome, translated: bytes, expected: Expected, own: Expected
@@ -239,6 +253,11 @@ class Oracle:
             return None
         first, second = (self._run(self.subject.source.binary, None).outputs for _ in range(2))
         return loose_expectation(first, second) if first and second else None
+
+
+def _size_once_inlined(binary: bytes, limit: int) -> int:
+    module = parse(binary)
+    return sum(inlined_size(module.function_by_id[entry.args[1]], limit) for entry in module.by_opcode[op.EntryPoint])
 
 
 def _wrong(outcome: Outcome, expected: Expected, actual: Mapping[str, bytes] | None) -> Failure | None:
