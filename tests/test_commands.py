@@ -158,6 +158,13 @@ def test_outputs_are_written_whole_or_not_at_all(tmp_path, capsys):
     assert names(tmp_path) == ["a.transformations_json"]
 
 
+@pytest.mark.parametrize("output", [".", "/", "a.transformations"])
+def test_an_output_that_cannot_be_a_module_is_refused(output, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert call("fuzz", SHADER, "-o", output, "--steps", 5) == 1
+    assert names(tmp_path) == []
+
+
 def test_a_log_is_not_overwritten_by_a_shorter_one(tmp_path, capsys):
     call("fuzz", SHADER, "-o", tmp_path / "a.spv", "--seed", 1, "--steps", 50)
     log = (tmp_path / "a.transformations").read_bytes()

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.meaning import meaning_fault
+from benchmarks.meaning import meaning_fault, settled
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.inputs.make import make_job
 from spvmorph.interpret.run import interpret
+from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.facts.file import FactIdIsIrrelevant
@@ -141,3 +142,11 @@ def test_a_mask_on_an_irrelevant_value_is_not_respelt():
 )
 def test_refusals(step, options):
     assert outcome(module(BODY, **options), step) == INAPPLICABLE
+
+
+def test_a_round_trip_through_halves_keeps_every_word_exact():
+    reference = bundled("heap_sort.comp.spv")
+    variant = generate_unchecked(reference, 1, Recipe(only=["pack_round_trip"], steps=30))
+    job, expected = settled(reference)
+    result = interpret(parse(variant.binary), job)
+    assert (result.compared_share, result.outputs) == (1, expected.outputs)

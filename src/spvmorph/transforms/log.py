@@ -35,6 +35,8 @@ def read_log(path: Path) -> list[Step]:
 
 def variant_files(output: Path, binary: bytes, steps: Sequence[Step], with_json: bool = True) -> dict[Path, bytes]:
     """A variant and the logs that go beside it, ready for `write_whole`."""
+    if not output.name:
+        raise InputError(output, "that is a folder; name the module to write")
     files = {output: binary, output.with_suffix(".transformations"): log_schema().to_binary(steps)}
     if with_json:
         files[output.with_suffix(".transformations_json")] = log_schema().to_json(steps).encode()

@@ -192,12 +192,12 @@ class PackRoundTrip(Detour, number=1015, attempts=4, opens=_OPENS, share=0.3):
     def detour(self, code: Emitter, value: Inst) -> int:
         x = Term(code, value.id).unsigned
         pair_type, floats = x.integer_type(32, False, 2), code.vector_type(code.type(op.TypeFloat, 32), 2)
-        # Every integer of 11 bits is exact as a half.
-        fields = x.apply(op.CompositeConstruct, x.shifted_right(11), giving=pair_type) & 0x7FF
+        # Every integer of 11 bits is exact as a half. The top bit is set since a zero's sign may vary.
+        fields = x.apply(op.CompositeConstruct, x.shifted_right(10), giving=pair_type) & 0x3FF | 0x400
         packed = fields.apply(op.ConvertUToF, giving=floats).glsl(glsl.PackHalf2x16, giving=x.type)
-        back = packed.glsl(glsl.UnpackHalf2x16, giving=floats).apply(op.ConvertFToU, giving=pair_type)
+        back = packed.glsl(glsl.UnpackHalf2x16, giving=floats).apply(op.ConvertFToU, giving=pair_type) & 0x3FF
         low, high = (Term(code, code.emit(op.CompositeExtract, x.type, back.id, lane)) for lane in (0, 1))
-        return (x & -1 << 22 | high << 11 | low).cast(value.type).id
+        return (x & -1 << 20 | high << 10 | low).cast(value.type).id
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
