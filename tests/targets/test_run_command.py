@@ -49,6 +49,21 @@ def test_a_check_that_cannot_be_made_fails(body, spec, cause, tmp_path, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("address", "status"), [("uvec2(at)", 0), ("raw", 1)])
+def test_a_saved_job_runs_a_variant_that_casts_an_address_and_back(address, status, tmp_path, capsys):
+    text = (
+        "#version 450\n#extension GL_EXT_buffer_reference_uvec2 : require\n"
+        "#extension GL_EXT_buffer_reference : require\nlayout(buffer_reference) buffer At { uint value; };"
+        "layout(binding = 0) uniform U { At at; uvec2 raw; }; void main() { POINTER.value = 1; }"
+    )
+    path, job = tmp_path / "a.comp", str(tmp_path / "job.json")
+    path.write_text(text.replace("POINTER", "at"))
+    assert main(["run", str(path), "--save-job", job]) == 0
+    path.write_text(text.replace("POINTER", f"At({address})"))
+    assert main(["run", str(path), "--job", job, "--target", "lavapipe", "--check"]) == status
+    assert ("addresses out of integers" in capsys.readouterr().err) == bool(status)
+
+
 def test_undefined_behaviour_exits_3_with_no_dump(tmp_path, capsys):
     assert main(["run", shader(tmp_path, "v[0] = 1 / (v[1] - v[1]);"), "--dump", str(tmp_path / "out")]) == 3
     assert "undefined behaviour" in capsys.readouterr().err

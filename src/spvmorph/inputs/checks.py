@@ -81,7 +81,7 @@ def check_fit(job: Job, interface: Interface) -> None:
     """A stored job gives this shader all that it declares."""
     if job.unrunnable:
         return
-    demand(not interface.unrunnable, f"the job cannot run this shader: {interface.unrunnable}")
+    demand(not interface.unfit, f"the job cannot run this shader: {interface.unfit}")
     buffers, images = {each.place: each for each in job.buffers}, {each.place: each for each in job.images}
     for place, use in interface.buffers.items():
         buffer = buffers.get(place)

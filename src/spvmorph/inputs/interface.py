@@ -75,6 +75,8 @@ class Interface:
         self.layouts = Layouts(module, specialisation)
         self.stage = STAGES.get(entry.args[0], f"execution model {entry.args[0]}")
         self.unrunnable = "" if self.stage in RUNNABLE_STAGES else f"{self.stage} shaders are only compiled"
+        # Why a stored job cannot run it either.
+        self.unfit = self.unrunnable
         self.buffers: dict[Place, BufferUse] = {}
         self.images: dict[Place, ImageUse] = {}
         # Whether each sampler compares.
@@ -100,8 +102,9 @@ class Interface:
         except UnrunnableError as error:
             self.cannot_run(str(error))
 
-    def cannot_run(self, reason: str) -> None:
+    def cannot_run(self, reason: str, even_on_a_stored_job: bool = True) -> None:
         self.unrunnable = self.unrunnable or reason
+        self.unfit = self.unfit or reason * even_on_a_stored_job
 
     def _uses(self, value: int) -> list[Inst]:
         users = self._module.users.get(value, ())
@@ -127,13 +130,21 @@ class Interface:
         for capability in module.by_opcode[op.Capability]:
             if capability.args[0] in _UNSET_CAPABILITIES:
                 self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
-        for cast in module.by_opcode[op.ConvertUToPtr] + module.by_opcode[op.Bitcast]:
-            to_type, from_type = module.defs[cast.type], module.defs[types.type_of(module, cast.args[0])]
-            if to_type.op == op.TypePointer and from_type.op != op.TypePointer:
-                self.cannot_run("it makes addresses out of integers")
+        self._note_address_casts()
         if self.stage == "compute":
             x, y, z = local_size(module, entry, self.layouts.count)
             self.local_size = (x, y, z)
+
+    def _note_address_casts(self) -> None:
+        """A variant may turn a pointer into an integer and back, and its reference's job must still run it."""
+        module = self._module
+        ends = {
+            tuple(module.defs[end].op == op.TypePointer for end in (types.type_of(module, cast.args[0]), cast.type))
+            for opcode in (op.ConvertUToPtr, op.ConvertPtrToU, op.Bitcast)
+            for cast in module.by_opcode[opcode]
+        }
+        if (False, True) in ends:
+            self.cannot_run("it makes addresses out of integers", even_on_a_stored_job=(True, False) not in ends)
 
     def _add_variable(self, variable: Inst) -> None:
         module = self._module
