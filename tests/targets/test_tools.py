@@ -10,6 +10,7 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
+from spvmorph.targets import catalogue
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.worker import Worker
 from spvmorph.toolchain.assembly import assemble, disassemble
@@ -61,6 +62,17 @@ def test_a_translation_keeps_the_entry_points_name():
     binary = assemble(disassemble(case(SHADER)[0]).replace('"main"', '"sort"'))
     outcome = target("spirv-cross").run(binary, job_of(binary))
     assert outcome.outputs == target("lavapipe").run(binary, job_of(binary)).outputs is not None
+
+
+def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp_path, monkeypatch):
+    lines = ["#version 460", "void main() {", "  int sum = missing;", *["  sum++;"] * 2000, "}"]
+    (tmp_path / "text").write_text("\n".join(lines))
+    script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
+    monkeypatch.setattr(catalogue, "find_program", lambda name: str(tmp_path / name))
+    with open_target("spirv-cross") as opened:
+        outcome = opened.run(*case(SHADER))
+    assert outcome.status == "invalid"
+    assert "undeclared identifier" in outcome.log[-1000:] and outcome.log.endswith("int sum = missing;")
 
 
 def test_what_a_translator_refuses_is_unsupported():

@@ -82,11 +82,20 @@ class SpirvCross(Tool):
         if status:
             if inexpressible := _BEYOND_GLSL.search(log):
                 return Outcome("unsupported", inexpressible[0], log=log)
-            return Outcome("invalid", f"its GLSL does not compile: {_rule_broken(log)}", log=log + source)
+            return Outcome(
+                "invalid", f"its GLSL does not compile: {_rule_broken(log)}", log=_with_faulty_line(log, source)
+            )
         module = written.read_bytes()
         if complaint := new_complaint(binary, module):
             return Outcome("ok", "glslang failed on its output", downstream=Outcome("invalid", one_line(complaint)))
         return Outcome("ok", translated=module)
+
+
+def _with_faulty_line(log: str, source: str) -> str:
+    """Reports keep only the end of a log, so the errors go after the GLSL."""
+    place = re.search(r"^ERROR: .*?:(\d+): ", log, re.MULTILINE)
+    lines = source.splitlines()[int(place[1]) - 1 : int(place[1])] if place else []
+    return "\n".join([source, log.strip(), *(f"The line at fault: {line.strip()}" for line in lines)])
 
 
 def _rule_broken(log: str) -> str:
