@@ -73,6 +73,8 @@ def test_shrink_gives_the_test_its_arguments_then_the_candidate(folder):
 
 @pytest.mark.parametrize("with_facts", [True, False])
 def test_force_render_red(with_facts, folder):
+    # The guard is false only for the uniforms that the facts give.
+    shutil.copy(folder / "in.facts", folder / "out.facts")
     if not with_facts:
         (folder / "in.facts").unlink()
     assert call("--force-render-red") == 0
