@@ -1,5 +1,6 @@
 """What is reported as a target's bug, and above all what is not."""
 
+import re
 from functools import partial
 
 import pytest
@@ -14,6 +15,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.targets.needs import needs_of
 from spvmorph.targets.target import Features, Outcome
+from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactConstantUniform, read_facts
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
@@ -62,6 +64,21 @@ def test_our_own_faults_are_kept_apart(hunt, tmp_path, generator, sign):
     [fault] = found["own_faults"]
     assert not found["buckets"] and sign in fault["signature"] and fault["count"] == 6
     assert (tmp_path / "out" / fault["folder"] / "reference.spv").exists()
+
+
+def with_an_empty_array(reference, seed, recipe):
+    text = disassemble(reference.shader.binary)
+    number = re.search(r"(%\d+) = OpTypeInt 32 1", text)[1]
+    added = f"%901 = OpSpecConstant {number} 0\n%902 = OpTypeArray {number} %901\n"
+    return Variant(assemble(re.sub(r"(?=%\d+ = OpFunction )", added, text)), ())
+
+
+@pytest.mark.parametrize("compile_only", [False, True])
+def test_a_variant_that_is_invalid_once_specialised_is_our_fault(hunt, compile_only):
+    target = StandIn(lambda module, *_: bool(module.by_opcode[op.SpecConstant]) and Outcome("crash", "bad array"))
+    target.compile_only = compile_only
+    found = hunt(target, generator=with_an_empty_array)
+    assert not found["buckets"] and "once specialised" in found["own_faults"][0]["message"]
 
 
 def test_an_undefined_reference_is_set_aside_with_the_reason(hunt, tmp_path):

@@ -25,6 +25,7 @@ from spvmorph.interpret.results import (
     UnsupportedError,
 )
 from spvmorph.interpret.run import interpret
+from spvmorph.interpret.specialised import specialised_complaint
 from spvmorph.ir.binary import parse
 from spvmorph.ir.calls import inlined_size
 from spvmorph.ir.grammar import op
@@ -98,7 +99,7 @@ class Oracle:
         outcome = self._run(binary, passes)
         if not self._is_suspect(outcome, expected):
             return None
-        if complaint := self.subject.source.validator.complaint(binary):
+        if complaint := self.subject.source.validator.complaint(binary) or self._specialised_complaint(binary):
             raise OwnFaultError(f"the variant is invalid: {complaint}")
         # A tool fails before anything runs.
         if not self.runs or (outcome.status != "ok" and self.target.driver) or outcome.status == INVALID:
@@ -112,7 +113,7 @@ class Oracle:
     def on_module(self, binary: bytes, passes: Passes, budget: int) -> Failure | None:
         """For a valid module with a result of its own. One that is not well defined never fails."""
         own = self.result_of(binary, budget) if self.runs else None
-        if self.runs and not own:
+        if not own and (self.runs or self._specialised_complaint(binary)):
             return None
         outcome = self._run(binary, passes)
         return self._judge(binary, outcome, own, own) if self._is_suspect(outcome, own) else None
@@ -139,6 +140,9 @@ class Oracle:
                 raise OwnFaultError(fault)
             self._last_vouched = binary, own
         return self._last_vouched[1]
+
+    def _specialised_complaint(self, binary: bytes) -> str | None:
+        return specialised_complaint(parse(binary), self.subject.job)
 
     def _run(self, binary: bytes, passes: Passes) -> Outcome:
         job, target, driver = self.subject.job, self.target, self.target.driver

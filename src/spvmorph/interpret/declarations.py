@@ -33,6 +33,8 @@ def declare(machine: Machine) -> None:
                 machine.values[inst.id] = _constant(machine, inst)
             elif inst.op in TYPES and inst.op != op.TypePointer:
                 length = machine.constant(inst.args[1], inst) if inst.op == op.TypeArray else 0
+                if inst.op == op.TypeArray and length < 1:
+                    raise UndefinedBehaviourError(f"once specialised, the array %{inst.id} has the length {length}")
                 layouts[inst.id] = value_layout(inst, layouts, length)
         except UnsupportedError as error:
             machine.unsupported[inst.id] = str(error)

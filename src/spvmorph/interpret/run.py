@@ -16,7 +16,8 @@ from spvmorph.interpret.flow import Flow
 from spvmorph.interpret.harvest import Harvest
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.races import DataRaceError
-from spvmorph.interpret.results import FREE, Expected, Leeway, UnsupportedError
+from spvmorph.interpret.results import FREE, Expected, Leeway, UndefinedBehaviourError, UnsupportedError
+from spvmorph.interpret.specialised import specialised_complaint
 from spvmorph.ir.grammar.enums import MemorySemantics, StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.operands import opcode_name
@@ -35,6 +36,8 @@ def interpret(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgroup_s
     """
     if job.unrunnable:
         raise UnsupportedError(job.unrunnable)
+    if complaint := specialised_complaint(module, job):
+        raise UndefinedBehaviourError(complaint)
     with np.errstate(all="ignore"):
         expected, machine = _run_in_any_order(module, job, budget, subgroup_size or SUBGROUP_SIZES[0])
         if subgroup_size or not machine.sees_subgroup_size:
