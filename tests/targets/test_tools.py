@@ -83,6 +83,13 @@ def test_what_a_translator_refuses_is_unsupported():
     assert (outcome.status, outcome.message[:32]) == ("unsupported", "Buffer block cannot be expressed")
 
 
+def test_a_fragment_shaders_unused_workgroup_variable_is_beyond_glsl():
+    declarations = "%20 = OpTypePointer Workgroup %6 | %21 = OpVariable %20 Workgroup"
+    binary = module(fragment=True, declarations=declarations).shader.binary
+    outcome = target("spirv-cross").run(binary, job_of(binary))
+    assert (outcome.status, outcome.message) == ("unsupported", "'shared' : not supported in this stage")
+
+
 @pytest.mark.parametrize("tool", TOOLS[:2])
 def test_passes_come_from_the_seed_and_can_be_replayed(tool):
     optimiser = target(tool)

@@ -24,6 +24,7 @@ _LEFT_OUT = re.compile(r"// unimplemented .*")
 # Rules of GLSL that SPIR-V does not have, and that no translation can be expected to keep.
 _BEYOND_GLSL = re.compile(
     r"tessellation-control per-vertex output l-value must be indexed|tessellation control barrier"
+    r"|'shared' : not supported in this stage"
 )
 
 
