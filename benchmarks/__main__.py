@@ -154,16 +154,21 @@ def main():
         "--runs", type=int, default=600, help="variants of the small shaders; a fifth as many of the large"
     )
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--part", action="append", choices=["start", "small", "large", "growth"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         small, large = with_float_facts(SMALL, folder / "small"), with_float_facts(LARGE, folder / "large")
         donors = folder / "donors.txt"
         donors.write_text("\n".join(str(reference.shader.path) for reference in small))
-        start_up()
-        compare("small shaders", small, options.runs, donors, folder, options)
-        compare("the large shader", large, options.runs // 5, donors, folder, options)
-        growth(folder)
+        parts = {
+            "start": start_up,
+            "small": lambda: compare("small shaders", small, options.runs, donors, folder, options),
+            "large": lambda: compare("the large shader", large, options.runs // 5, donors, folder, options),
+            "growth": lambda: growth(folder),
+        }
+        for name in options.part or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":

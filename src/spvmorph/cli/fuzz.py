@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_output(parser, "the module to write, with its logs beside it; with --count, a folder")
     parser.add_argument("--seed", type=shared.natural, metavar="N", help="the first seed; drawn by default")
     parser.add_argument("--count", type=shared.positive, metavar="N", help="make N variants of each IN")
-    parser.add_argument("--steps", type=shared.natural, metavar="N", help="the most steps; by default 150 to 2,000")
+    parser.add_argument("--steps", type=shared.natural, metavar="N", help="the most steps; by default 150 to 2,500")
     shared.add_only(parser)
     parser.add_argument(
         "--donors", type=Path, metavar="FILE|DIR", help="a shader, a list or a folder; the bundled ones by default"

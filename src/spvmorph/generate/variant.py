@@ -16,8 +16,9 @@ from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import DEFECTIVE, replay_validated
 from spvmorph.transforms.step import Pass, Step, all_passes
 
-# The lengths of default logs are spread evenly over the logarithm of this range.
+# The range of default logs for a small module.
 _SHORTEST, _LONGEST = 150, 2000
+_SMALL_MODULE_WORDS = 3000
 # A variant is finished when so many passes in a row have found nothing to do.
 _IDLE_PASSES = 60
 # A pass stops when so many attempts in a row have found nothing to do.
@@ -88,7 +89,7 @@ def generate_unchecked(
     # Mixed with the reference, so that one range of seeds does not give every shader the same few swarms.
     rng = Random(seed << 32 | len(reference.shader.binary))
     gen = Builder(reference.start(), rng, recipe.freedom)
-    limit = int(_SHORTEST * (_LONGEST / _SHORTEST) ** gen.random()) if recipe.steps is None else recipe.steps
+    limit = _default_length(len(reference.shader.binary) // 4, gen.random()) if recipe.steps is None else recipe.steps
     passes = _choose_passes(gen, recipe)
     # With `only`, a final pass may be all that there is.
     repeated = [one for one in passes if not one.final or recipe.only]
@@ -113,6 +114,13 @@ def generate_unchecked(
         # The last attempt took several steps at once; any prefix of a log is a log.
         return _prefix(reference, gen.log[:limit])
     return Variant(gen.state.finish(), gen.log)
+
+
+def _default_length(words: int, draw: float) -> int:
+    """Spread evenly over the logarithm of a range. A short log would leave most of a large module as it was."""
+    shortest = min(max(_SHORTEST, (words - _SMALL_MODULE_WORDS) // 5), _LONGEST)
+    longest = max(_LONGEST, 1.25 * shortest)
+    return int(shortest * (longest / shortest) ** draw)
 
 
 def _choose_passes(gen: Builder, recipe: Recipe) -> list[Pass]:

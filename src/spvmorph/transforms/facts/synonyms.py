@@ -27,6 +27,8 @@ class Synonyms:
         self._equations = Equations(self._classes)
         # Pairs of labels that are waiting for `_settle`.
         self._implied: list[tuple[int, int]] = []
+        # By the first member of a class: how many members were read, the last of them, and what was found.
+        self._sorts_read: dict[Data, tuple[int, Data, set[int]]] = {}
 
     def copy(self, module: Module, is_irrelevant: Callable[[int], bool]) -> Synonyms:
         twin = Synonyms(module, is_irrelevant)
@@ -42,6 +44,18 @@ class Synonyms:
         """The class of the data, itself included; empty if nothing is known of it. The list is live."""
         label = self._classes.labels.get(data)
         return () if label is None else self._classes.members[label]
+
+    def sorts_of(self, data: Data) -> set[int]:
+        """The opcodes of the types in the data's class. A constant's class grows long, so only new members are read."""
+        members = self.of(data)
+        if not members:
+            return set()
+        count, last, sorts = self._sorts_read.get(members[0], (0, members[0], set()))
+        if count and (count > len(members) or members[count - 1] != last):
+            count, sorts = 0, set()
+        sorts.update([self._module.defs[self.type_of(member)].op for member in members[count:]])
+        self._sorts_read[members[0]] = len(members), members[-1], sorts
+        return sorts
 
     def knows(self, value: int) -> bool:
         """Whether the id, as a whole, is in a class or an equation."""

@@ -157,7 +157,7 @@ def _shares_bits_with(state: State, value: Inst, type_opcode: int) -> bool:
     """Whether any lane has a synonym of that sort of type."""
     synonyms, count = state.facts.synonyms, types.lane_count(state.module, value.type)
     lanes = [(value.id, lane) for lane in range(count)] if count > 1 else [(value.id,)]
-    return any(state.defs[synonyms.type_of(data)].op == type_opcode for lane in lanes for data in synonyms.of(lane))
+    return any(type_opcode in synonyms.sorts_of(lane) for lane in lanes)
 
 
 def _declare_counterpart(gen: Builder, type_id: int) -> None:
