@@ -1,10 +1,14 @@
 """Signatures, what counts as one cause, and the file of known signatures."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from spvmorph.errors import InputError
+from spvmorph.hunt.blame import Case, culprit_once_cut
 from spvmorph.hunt.causes import UNTOLD, Cause, marks_among, opcodes_of, same_cause, symptom_of
 from spvmorph.hunt.known import is_known, known_line, read_known
+from tests.hunt.stand_ins import StandIn
 from tests.support import module
 
 
@@ -116,3 +120,11 @@ def test_a_known_line_hides_no_other_bug_by_chance():
     unshrunk = wrong(culprit="--loop-unroll")
     assert not is_known([unrolled.signature, UNTOLD, f"@t: {UNTOLD}"], unshrunk, UNTOLD)
     assert is_known(["@t: *"], unshrunk, UNTOLD)
+
+
+@pytest.mark.parametrize(
+    ("passes", "blamed"), [(("--ccp", "--merge-blocks"), "--ccp"), (("--loop-unroll",), "--loop-unroll")]
+)
+def test_a_pass_that_was_cut_from_the_list_is_not_blamed(passes, blamed):
+    oracle = SimpleNamespace(target=StandIn())
+    assert culprit_once_cut(oracle, Case(b"", (), passes, None), wrong(culprit="--ccp")) == blamed

@@ -62,6 +62,12 @@ def culprit_of(oracle: Oracle, case: Case) -> str:
     return case.passes[-1].partition("=")[0]
 
 
+def culprit_once_cut(oracle: Oracle, case: Case, cause: Cause) -> str:
+    """The pass that was blamed, unless cutting the list down has shown that it is not needed."""
+    is_needed = cause.culprit in [each.partition("=")[0] for each in case.passes or ()]
+    return cause.culprit if is_needed or not cause.culprit else culprit_of(oracle, case)
+
+
 def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) -> int | Case:
     """Place a failure that has no symptom, without shrinking it.
 

@@ -197,9 +197,10 @@ def _cause_of(finding: Finding, oracle: Oracle, case: Case, reduced: Case | None
     opcodes = opcodes_of(parse((reduced or case).binary))
     remains = opcodes if reduced and finding.reduced else set()
     added = opcodes - opcodes_of(oracle.subject.reference.shader.module) if case.steps else remains
+    is_hang = finding.cause.outcome == HANG
     return replace(
         finding.cause,
-        culprit=finding.cause.culprit if finding.cause.outcome != HANG else blame.culprit_of(oracle, case),
+        culprit=blame.culprit_of(oracle, case) if is_hang else blame.culprit_once_cut(oracle, case, finding.cause),
         kinds=tuple(sorted(telling - _SUPPORTING_KINDS or telling or kinds)),
         marks=marks_among(added),
         remains=tuple(sorted(remains)),
