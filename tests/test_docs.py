@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,15 @@ def test_the_example_files_are_read():
     log, facts = blocks(ROOT / "docs/formats.md", "json")
     assert len(log_schema().from_json(log)) == 2
     assert len({type(fact) for fact in facts_schema().from_json(facts)}) == 7
+
+
+def test_the_readmes_set_up_names_tasks_that_exist_and_rests_on_pinned_versions():
+    """SPIRV-Tools #5515: the documented build had rotted. `.ci/run` goes through both ways of installing."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    pixi, project = settings["tool"]["pixi"], settings["project"]
+    assert {"hunt", "test"} == set(re.findall(r"pixi run (\w+)", PAGES[0].read_text())) <= set(pixi["tasks"])
+    needs = project["dependencies"] + [f"{name}{pin}" for name, pin in pixi["dependencies"].items() if name != "python"]
+    assert [need for need in needs if "==" not in need] == []
 
 
 def test_the_list_of_kinds_is_current(capsys):

@@ -1,10 +1,13 @@
 """Past a stated limit an input is refused; below it, nothing recurses too deep."""
 
+import subprocess
+import sys
+
 import pytest
 
 from spvmorph.errors import InputError
 from spvmorph.generate.variant import Recipe, generate
-from spvmorph.toolchain.shader import MAX_SHADER_BYTES, MAX_TYPE_DEPTH, open_shader
+from spvmorph.toolchain.shader import BUNDLED, MAX_SHADER_BYTES, MAX_TYPE_DEPTH, open_shader
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.explain import explain
 from spvmorph.transforms.log import MAX_STEPS, read_log
@@ -70,3 +73,12 @@ def test_a_log_past_the_limit_is_refused(tmp_path):
     (tmp_path / "log").write_bytes(b"\x0a\x02\x0a\x00" * (MAX_STEPS + 1))
     with pytest.raises(InputError, match="more than the limit"):
         read_log(tmp_path / "log")
+
+
+def test_a_log_that_does_not_fit_in_memory_gets_one_line(tmp_path):
+    (tmp_path / "log").write_bytes(b"\x0a\x02\x0a\x00" * 20_000_000)
+    command = [sys.executable, "-m", "spvmorph", "explain", BUNDLED / "heap_sort.comp.spv", tmp_path / "log"]
+    done = subprocess.run(["prlimit", "--as=500000000", *command], capture_output=True, text=True)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert f"{tmp_path / 'log'}: " in line

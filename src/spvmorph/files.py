@@ -21,6 +21,8 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise InputError(path, error.strerror or str(error)) from None
     except UnicodeDecodeError as error:
         raise InputError(path, f"not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+    except MemoryError:
+        raise InputError(path, "too large for the memory that there is") from None
     except MalformedError as error:
         raise InputError(path, str(error)) from None
 

@@ -173,6 +173,8 @@ def test_a_crash_while_compiling_is_reduced_to_a_module_that_is_well_defined_too
 
 
 def test_shrinking_a_crash_does_not_slide_to_another_with_the_same_signal(hunt):
+    """graphicsfuzz #748: a reduction could drift to another crash."""
+
     def two_crashes(module, *_):
         copies = len(module.by_opcode[op.CopyMemory]) + len(module.by_opcode[op.CopyObject])
         frames = ("many" if copies > 1 else "one",) * target.finds_frames
