@@ -9,11 +9,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.peer import facts_for_peer
 from benchmarks.processes import SPIRV_FUZZ, SPVMORPH, cost_of, cost_of_success
 from spvmorph import api
-from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import BUNDLED, file_beside
-from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.log import read_log
 
 DATA = Path(__file__).parent.parent / "tests/data"
@@ -36,11 +35,8 @@ def with_float_facts(paths, folder):
     folder.mkdir()
     for path in paths:
         reference = api.load(path)
-        state = reference.start()
-        floats = {known.element for known in state.facts.uniforms if state.defs[known.type].op == op.TypeFloat}
         (folder / path.name).write_bytes(reference.shader.binary)
-        kept = [fact for fact in reference.facts if fact.element in floats]
-        file_beside(folder / path.name, ".facts").write_text(facts_schema().to_json(kept))
+        file_beside(folder / path.name, ".facts").write_text(facts_for_peer(reference))
     return [api.load(folder / path.name) for path in paths]
 
 

@@ -10,14 +10,13 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.peer import facts_for_peer
 from spvmorph.generate.variant import Variant, generate
 from spvmorph.hunt.campaign import hunt
 from spvmorph.hunt.causes import same_cause
 from spvmorph.hunt.plan import Plan
 from spvmorph.ir.binary import version_of
-from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import bundled_shaders
-from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_3
 
@@ -31,15 +30,11 @@ class PeerGenerator:
     def __call__(self, reference, seed, recipe):
         if version_of(reference.shader.binary) > SPIRV_1_3:
             return None
-        state = reference.start()
-        # Facts about integer uniforms crash it.
-        floats = {known.element for known in state.facts.uniforms if state.defs[known.type].op == op.TypeFloat}
-        facts = [fact for fact in reference.facts if not hasattr(fact, "element") or fact.element in floats]
         donors = [str(path) for path in bundled_shaders() if version_of(path.read_bytes()) <= SPIRV_1_3]
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             (folder / "in.spv").write_bytes(reference.shader.binary)
-            (folder / "in.facts").write_text(facts_schema().to_json(facts))
+            (folder / "in.facts").write_text(facts_for_peer(reference))
             (folder / "donors").write_text("\n".join(donors))
             limits = ["prlimit", "--as=4000000000", "--core=0", "--cpu=3"]
             options = ["-o", "out.spv", "--donors=donors", f"--seed={seed % 4294967291}"]

@@ -8,8 +8,9 @@ from spvmorph.generate.donors import lazy_donors
 from spvmorph.ir.binary import serialise
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.toolchain.shader import BUNDLED, bundled_shaders, shader_from_binary
+from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.reference import Reference, open_reference
-from spvmorph.transforms.replay import APPLIED, attempt, start_replay
+from spvmorph.transforms.replay import APPLIED, attempt, replay, start_replay
 
 DATA = Path(__file__).parent / "data"
 DONORS = lazy_donors(bundled_shaders())
@@ -93,3 +94,22 @@ def assert_holds(state, *runs):
     text = "\n".join(["", *listing(state), ""])
     for run in runs:
         assert "\n".join(["", *lines(run), ""]) in text, f"{run}\nis not in{text}"
+
+
+def replayed_through_both_forms(reference, variant):
+    """The replay of a variant's log, which must come through each form whole and give the same valid module."""
+    schema = log_schema()
+    from_json = schema.from_json(schema.to_json(variant.steps))
+    from_binary = schema.from_binary(schema.to_binary(variant.steps))
+    assert from_json == variant.steps == from_binary
+    assert (
+        schema.from_binary(schema.to_binary(from_json))
+        == variant.steps
+        == schema.from_json(schema.to_json(from_binary))
+    )
+    for log in (from_binary, from_json):
+        again = replay(reference, log)
+        assert {verdict.outcome for verdict in again.verdicts} == {APPLIED}
+        assert again.binary == variant.binary
+        assert again.state.complaint() is None
+    return again

@@ -8,12 +8,10 @@ from spvmorph.toolchain.shader import bundled_shaders, shader_from_binary
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.explain import explain
 from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
-from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.reference import Reference
-from spvmorph.transforms.replay import APPLIED, replay
 from spvmorph.transforms.step import all_kinds, all_passes
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
-from tests.support import DATA, DONORS, bundled
+from tests.support import DATA, DONORS, bundled, replayed_through_both_forms
 
 FREEDOM = Freedom(DONORS, capabilities=frozenset(ADDABLE), version=SPIRV_1_6)
 # No bundled shader lacks the bool type, or has buffer addresses.
@@ -36,13 +34,8 @@ def first_variant_with(kind):
 @pytest.mark.parametrize("kind", all_kinds())
 def test_a_kind_is_reached_logged_replayed_and_explained(kind):
     reference, variant = first_variant_with(kind)
-    schema = log_schema()
-    log = schema.from_json(schema.to_json(variant.steps))
-    assert log == variant.steps == schema.from_binary(schema.to_binary(log))
-    again = replay(reference, log)
-    assert {verdict.outcome for verdict in again.verdicts} == {APPLIED}
-    assert again.binary == variant.binary
-    assert again.state.complaint() is None
+    again = replayed_through_both_forms(reference, variant)
+    log = again.steps
     assert any(f". {kind}: " in line for line in explain(reference, log))
     added = again.state.defs.keys() - reference.shader.module.defs.keys()
     assert added <= {fresh for step in log for fresh in step.fresh_ids()}

@@ -17,10 +17,10 @@ from spvmorph.transforms.kinds.control.split_block import SplitBlock
 from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantBoolean
 from spvmorph.transforms.log import log_schema, read_log
 from spvmorph.transforms.record import Record
-from spvmorph.transforms.replay import APPLIED, DEFECTIVE, replay, replay_validated, start_replay
+from spvmorph.transforms.replay import DEFECTIVE, replay, replay_validated, start_replay
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary.sites import Site
-from tests.support import DATA, DONORS, bundled, module
+from tests.support import DATA, DONORS, bundled, module, replayed_through_both_forms
 
 SAMPLE = [AddConstantBoolean(50, True, False), SplitBlock(Site(15, 253, 0), 51)]
 
@@ -32,14 +32,7 @@ def variant_of(seed, steps=400):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_log_replays_to_its_variant_through_both_forms(seed):
-    reference, variant = variant_of(seed)
-    schema = log_schema()
-    log = schema.from_binary(schema.to_binary(variant.steps))
-    assert log == variant.steps == schema.from_json(schema.to_json(log))
-    again = replay(reference, log)
-    assert {verdict.outcome for verdict in again.verdicts} == {APPLIED}
-    assert again.binary == variant.binary
-    assert again.state.complaint() is None
+    replayed_through_both_forms(*variant_of(seed))
 
 
 @pytest.mark.parametrize("seed", range(100, 130))

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.generate.donors import lazy_donors
+from spvmorph.generate.references import load_reference
 from spvmorph.generate.variant import Recipe, freedom_allowing, generate, known_kinds
 from spvmorph.toolchain.shader import Shader, bundled_shaders, shader_from_binary
 from spvmorph.transforms import log as logs
-from spvmorph.transforms.reference import Reference, open_reference
+from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import noteworthy_steps, replay_validated
 from spvmorph.transforms.step import Step
 
@@ -47,12 +48,7 @@ class Variant(NamedTuple):
 
 def load(path: AnyPath, *, target_env: str | None = None, job: AnyPath | None = None) -> Reference:
     """A binary, assembly or GLSL, with the facts beside it and, given a job file, those that hold for its inputs."""
-    reference = open_reference(Path(path), target_env)
-    if job is None:
-        return reference
-    from spvmorph.generate.job_facts import with_facts_of_job_file
-
-    return with_facts_of_job_file(reference, Path(job))
+    return load_reference(Path(path), target_env, None if job is None else Path(job))
 
 
 def read_log(path: AnyPath) -> list[Step]:

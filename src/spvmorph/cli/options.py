@@ -7,9 +7,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from spvmorph.errors import SpvmorphError
+from spvmorph.generate.references import load_reference
 from spvmorph.generate.variant import known_kinds
 from spvmorph.toolchain.validator import ENVIRONMENTS
-from spvmorph.transforms.reference import Reference, open_reference
+from spvmorph.transforms.reference import Reference
 
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 # Timers overflow beyond about this.
@@ -48,13 +49,7 @@ def add_sound(parser: ArgumentParser) -> None:
 
 
 def reference_of(path: Path, options: Namespace) -> Reference:
-    """The shader with the facts beside it and, given --job, those that hold for that job's inputs."""
-    reference = open_reference(path, options.target_env)
-    if options.job is None:
-        return reference
-    from spvmorph.generate.job_facts import with_facts_of_job_file
-
-    return with_facts_of_job_file(reference, options.job, options.entry_point)
+    return load_reference(path, options.target_env, options.job, options.entry_point)
 
 
 def natural(text: str) -> int:

@@ -93,7 +93,7 @@ def generate_unchecked(
     passes = _choose_passes(gen, recipe)
     # With `only`, a final pass may be all that there is.
     repeated = [one for one in passes if not one.final or recipe.only]
-    final = [one for one in passes if one not in repeated]
+    final = [one for one in passes if one.final and not recipe.only]
 
     def run(one: Pass, stop: int) -> bool:
         worked = _run_pass(gen, one, stop)
