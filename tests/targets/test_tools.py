@@ -10,7 +10,7 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
-from spvmorph.targets import catalogue
+from spvmorph.targets import catalogue, glslang
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.worker import Worker
 from spvmorph.toolchain.assembly import assemble, disassemble
@@ -73,6 +73,30 @@ def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp
         outcome = opened.run(*case(SHADER))
     assert outcome.status == "invalid"
     assert "undeclared identifier" in outcome.log[-1000:] and outcome.log.endswith("int sum = missing;")
+
+
+@pytest.mark.skipif(not glslang.has_library(), reason="glslang's library is not installed")
+@pytest.mark.parametrize(
+    ("stage", "text", "status"),
+    [
+        ("frag", "layout(location = 0) out vec4 c; void main() { c = gl_FragCoord; }", "ok"),
+        ("vert", "void main() { gl_Position = vec4(gl_VertexIndex); }", "ok"),
+        ("comp", "void main() { int input = 1; }", "invalid"),
+        ("comp", "void missing(); void main() { missing(); }", "invalid"),
+    ],
+)
+def test_glslangs_library_does_as_its_program_does(stage, text, status, tmp_path, monkeypatch):
+    (tmp_path / "text").write_text(f"#version 460\n{text}\n")
+    script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
+    monkeypatch.setattr(catalogue, "find_program", lambda name: str(tmp_path / name))
+    binary = assemble(disassemble(glsl(stage, "void main() {}")).replace('"main"', '"entry"'))
+    with open_target("spirv-cross") as opened:
+        opened.driver = None
+        by_library = opened.run(binary, job_of(binary))
+        monkeypatch.setattr(glslang, "has_library", lambda: False)
+        by_program = opened.run(binary, job_of(binary))
+    assert by_library.status == by_program.status == status
+    assert (by_library.message, by_library.translated) == (by_program.message, by_program.translated)
 
 
 def test_what_a_translator_refuses_is_unsupported():

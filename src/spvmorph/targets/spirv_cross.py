@@ -8,6 +8,7 @@ from functools import cached_property
 
 from spvmorph.inputs.job import Job
 from spvmorph.ir.binary import version_of
+from spvmorph.targets import glslang
 from spvmorph.targets.crashes import crash, one_line
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.needs import version_name
@@ -37,8 +38,8 @@ class SpirvCross(Tool):
 
     @cached_property
     def version(self) -> str:
-        glslang = self._launcher.ask([self._glslang, "--version"]).partition("\n")[0]
-        return one_line(f"{self._launcher.ask([self._program, '--revision'])}, {glslang}")
+        compiler = self._launcher.ask([self._glslang, "--version"]).partition("\n")[0]
+        return one_line(f"{self._launcher.ask([self._program, '--revision'])}, {compiler}")
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
         return self._commands(
@@ -47,14 +48,14 @@ class SpirvCross(Tool):
 
     @staticmethod
     def _commands(
-        cross: str, glslang: str, binary: bytes, job: Job, given: str, text: str, written: str
+        cross: str, compiler: str, binary: bytes, job: Job, given: str, text: str, written: str
     ) -> list[list[str]]:
-        stage, vulkan = GLSL_SUFFIXES.get(job.stage, "comp"), implied_environment(binary).partition("spv")[0]
+        stage, vulkan = GLSL_SUFFIXES.get(job.stage, "comp"), _vulkan_for(binary)
         versions = ["--target-env", vulkan, "--target-env", f"spirv{version_name(version_of(binary))}"]
         entry = ["--entry", job.entry_point, "--stage", stage]
         return [
             [cross, given, "--vulkan-semantics", "--no-es", "--version", "460", *entry, "--output", text],
-            [glslang, "-V", *versions, "-S", stage, "-e", job.entry_point, "--sep", "main", text, "-o", written],
+            [compiler, "-V", *versions, "-S", stage, "-e", job.entry_point, "--sep", "main", text, "-o", written],
         ]
 
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
@@ -77,19 +78,28 @@ class SpirvCross(Tool):
         if left_out := _LEFT_OUT.search(source):
             return Outcome("unsupported", left_out[0].removeprefix("// "))
         try:
-            status, log = launcher.run(compile_back, timeout)
+            if glslang.has_library():
+                vulkan_minor = int(_vulkan_for(binary)[-1])
+                settings = GLSL_SUFFIXES[job.stage], vulkan_minor, version_of(binary), job.entry_point.encode()
+                module, log = self._worker.call(timeout, glslang.compile_in_process, source.encode(), *settings)
+            else:
+                status, log = launcher.run(compile_back, timeout)
+                module = None if status else written.read_bytes()
         except StoppedError as stopped:
             return Outcome("ok", "glslang failed on its output", downstream=stopped.outcome)
-        if status:
+        if module is None:
             if inexpressible := _BEYOND_GLSL.search(log):
                 return Outcome("unsupported", inexpressible[0], log=log)
             return Outcome(
                 "invalid", f"its GLSL does not compile: {_rule_broken(log)}", log=_with_faulty_line(log, source)
             )
-        module = written.read_bytes()
         if complaint := new_complaint(binary, module):
             return Outcome("ok", "glslang failed on its output", downstream=Outcome("invalid", one_line(complaint)))
         return Outcome("ok", translated=module)
+
+
+def _vulkan_for(binary: bytes) -> str:
+    return implied_environment(binary).partition("spv")[0]
 
 
 def _with_faulty_line(log: str, source: str) -> str:
