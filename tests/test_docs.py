@@ -104,7 +104,8 @@ def test_the_readmes_set_up_names_tasks_that_exist_and_rests_on_pinned_versions(
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     pixi, project = settings["tool"]["pixi"], settings["project"]
     assert {"hunt", "test"} == set(re.findall(r"pixi run (\w+)", PAGES[0].read_text())) <= set(pixi["tasks"])
-    needs = project["dependencies"] + [f"{name}{pin}" for name, pin in pixi["dependencies"].items() if name != "python"]
+    tools = pixi["target"]["linux-64"]["dependencies"]
+    needs = project["dependencies"] + [f"{name}{pin}" for name, pin in tools.items()]
     assert [need for need in needs if "==" not in need] == []
 
 

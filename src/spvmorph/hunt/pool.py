@@ -16,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Protocol
 
 from spvmorph.files import blaming
-from spvmorph.toolchain.processes import end_group
+from spvmorph.toolchain.processes import end_group, require_groups
 
 
 class Lost(NamedTuple):
@@ -50,6 +50,7 @@ class _Process(NamedTuple):
 
 class LocalPool:
     def __init__(self, jobs: int | None) -> None:
+        require_groups("hunting on this machine")
         self._numbers = itertools.count(1)
         self._processes: dict[str, _Process] = {}
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -17,7 +17,7 @@ from typing import Self
 
 from spvmorph.files import blaming
 from spvmorph.shrink.runner import UnusableTestError
-from spvmorph.toolchain.processes import NOT_STARTED, end_group
+from spvmorph.toolchain.processes import NOT_STARTED, end_group, require_groups
 
 # Without a time-out from the user: the first call's limit, and the later calls' as a multiple of its time.
 FIRST_CALL_SECONDS, LEAST_SECONDS, SLACK = 600.0, 30.0, 10
@@ -41,6 +41,7 @@ class CommandTest:
         timeout: float | None = None,
         keep_prefix: str | None = None,
     ) -> None:
+        require_groups("running a test command")
         program = command[0]
         if shutil.which(program) is None:
             if not os.path.isfile(program):

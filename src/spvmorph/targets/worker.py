@@ -19,7 +19,7 @@ from spvmorph.files import blaming
 from spvmorph.targets.crashes import crash
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.usage import group_usage, memory_mib
-from spvmorph.toolchain.processes import end_group
+from spvmorph.toolchain.processes import end_group, require_groups
 
 Result = TypeVar("Result")
 
@@ -48,8 +48,7 @@ class _Process:
     """One life of the child. It leads a process group, so that what it starts ends with it."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        if os.name != "posix":
-            raise MissingToolError("compilers can be run only on Linux and macOS; on Windows, use WSL")
+        require_groups("running a compiler")
         with blaming("the folder for temporary files"):
             self.scratch = Path(tempfile.mkdtemp(prefix="spvmorph-"))
             self.log = os.open(self.scratch / "log", os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600)

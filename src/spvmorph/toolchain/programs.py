@@ -20,8 +20,14 @@ def find_program(name: str) -> str:
     found = shutil.which(name, path=os.pathsep.join([os.path.join(sys.prefix, "bin"), *os.get_exec_path()]))
     if found is None:
         debian, conda = _PACKAGES.get(name, ("spirv-tools", "spirv-tools"))
-        raise MissingToolError(f"{name} is not installed: run `apt install {debian}`, or `pixi add {conda}`")
+        raise not_installed(name, debian, conda)
     return found
+
+
+def not_installed(name: str, debian: str, conda: str) -> MissingToolError:
+    """For a part of the Vulkan SDK, given its packages."""
+    how = f"run `apt install {debian}`" if sys.platform == "linux" else "install the Vulkan SDK"
+    return MissingToolError(f"{name} is not installed: {how}, or run `pixi add {conda}`")
 
 
 def run_program(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:

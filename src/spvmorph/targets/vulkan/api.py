@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from spvmorph.errors import MissingToolError
+from spvmorph.toolchain.programs import not_installed
 
 # The bindings look for the loader by name, which misses the one in a conda environment unless it is loaded already.
 _BUNDLED_LOADER = os.path.join(sys.prefix, "lib", "libvulkan.so.1")
@@ -19,9 +19,7 @@ try:
         ctypes.CDLL(_BUNDLED_LOADER)
     import vulkan
 except OSError:
-    raise MissingToolError(
-        "the Vulkan loader is not installed: run `apt install libvulkan1`, or `pixi add libvulkan-loader`"
-    ) from None
+    raise not_installed("the Vulkan loader", "libvulkan1", "libvulkan-loader") from None
 
 # The header's functions and enumerants.
 vk: Any = vulkan.lib
