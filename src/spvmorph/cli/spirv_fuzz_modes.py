@@ -15,7 +15,7 @@ from spvmorph.files import blaming, write_whole
 from spvmorph.generate.donors import donor_paths
 from spvmorph.generate.schedule import STRATEGIES
 from spvmorph.generate.variant import Recipe, generate
-from spvmorph.ir.binary import is_binary, version_of
+from spvmorph.ir.binary import VERSIONS, is_binary, version_name, version_of
 from spvmorph.toolchain.shader import Shader, read_binary, shader_from_binary
 from spvmorph.toolchain.validator import OPTIONS
 from spvmorph.transforms.builder import Freedom
@@ -98,10 +98,10 @@ def _open(path: Path, validator_options: tuple[str, ...]) -> Shader:
     try:
         return shader_from_binary(path, binary, None, validator_options)
     except InputError:
-        minor = version_of(binary) >> 8 & 0xFF if is_binary(binary) and len(binary) >= 20 else None
-        if minor is None or minor > 6:
+        version = version_name(version_of(binary)) if is_binary(binary) and len(binary) >= 20 else ""
+        if version not in VERSIONS:
             raise
-        return shader_from_binary(path, binary, f"spv1.{max(minor, 3)}", validator_options)
+        return shader_from_binary(path, binary, f"spv{max(version, '1.3')}", validator_options)
 
 
 def _fuzz(request: Request, reference: Reference, validator_options: tuple[str, ...]) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from spvmorph.ir.binary import version_name
 from spvmorph.targets.catalogue import list_targets, open_target
-from spvmorph.targets.needs import CAPABILITY_NAMES, version_name
+from spvmorph.targets.needs import CAPABILITY_NAMES
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_bytes, read_text
 from spvmorph.ir.binary import is_binary
-from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader, read_binary, shader_from_binary
-from spvmorph.toolchain.validator import validator_for
+from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader, parse_shader, read_binary
+from spvmorph.toolchain.validator import Validator, validator_for
 
 
 def donor_paths(source: Path) -> list[Path]:
@@ -38,9 +38,13 @@ def checked_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:
     for path in paths:
         binary = read_binary(path)
         with blaming(path):
-            validator_for(binary)
-        donors.append(cache(partial(shader_from_binary, path, binary)))
+            validator = validator_for(binary)
+        donors.append(cache(partial(_parsed, path, binary, validator)))
     return donors
+
+
+def _parsed(path: Path, binary: bytes, validator: Validator) -> Shader:
+    return Shader(path, binary, parse_shader(path, binary), validator)
 
 
 def lazy_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.schedule import STRATEGIES, passes_for, schedule, swarm
+from spvmorph.ir.binary import VERSIONS
 from spvmorph.ir.collector import collector_paused
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.toolchain.shader import Shader
@@ -23,7 +24,7 @@ _SMALL_MODULE_WORDS = 3000
 _IDLE_PASSES = 60
 # A pass stops when so many attempts in a row have found nothing to do.
 _IDLE_ATTEMPTS = 5
-_VERSIONS = {f"spv1.{minor}": 0x10000 | minor << 8 for minor in range(7)}
+_VERSIONS = {f"spv{name}": word for name, word in VERSIONS.items()}
 
 
 class Recipe(NamedTuple):

@@ -17,6 +17,8 @@ from spvmorph.ir.operands import opcode_name
 MAGIC = 0x07230203
 # The specification's universal limit.
 MAX_ID_BOUND = 0x3FFFFF
+# The word in a module's header, for each version of SPIR-V.
+VERSIONS = {f"1.{minor}": 0x10000 | minor << 8 for minor in range(7)}
 _HEADER_WORDS = 5
 _NATIVE_IS_BIG = sys.byteorder == "big"
 
@@ -41,6 +43,11 @@ def native_words(data: bytes) -> array[int]:
 
 def version_of(data: bytes) -> int:
     return native_words(data[: 4 * _HEADER_WORDS])[1]
+
+
+def version_name(version: int) -> str:
+    """Such as 1.3, for the word in a module's header."""
+    return f"{version >> 16}.{version >> 8 & 0xFF}"
 
 
 def parse(data: bytes) -> Module:

@@ -15,10 +15,9 @@ from spvmorph.inputs.formats import FORMATS, FULL_FORMATS, WORD_TYPES
 from spvmorph.inputs.job import Image, Job, Place
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.results import Expected, Leeway
-from spvmorph.ir.binary import native_words, version_of
+from spvmorph.ir.binary import native_words, version_name, version_of
 from spvmorph.targets.amber_bounds import bounds, holds_floats, joined
 from spvmorph.targets.amber_features import feature_lines
-from spvmorph.targets.needs import version_name
 from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
 from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
 from spvmorph.toolchain.assembly import disassemble

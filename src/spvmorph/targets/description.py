@@ -13,6 +13,7 @@ from spvmorph.files import blaming, read_text
 from spvmorph.inputs.checks import check_choice, demand
 from spvmorph.inputs.reflection import STAGES
 from spvmorph.inputs.typed import decode, parse_json
+from spvmorph.ir.binary import VERSIONS
 from spvmorph.targets.needs import CAPABILITY_NAMES
 from spvmorph.targets.target import DEFAULT_MEMORY_MIB, Features
 
@@ -26,7 +27,6 @@ KINDS = {
     "amber": ["{input}", "{output}", "{dump}"],
 }
 _MAX_BYTES = 1 << 20
-_SPIRV_VERSIONS = [f"1.{minor}" for minor in range(7)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Description:
         return Features(
             None if self.capabilities is None else numbers,
             None if self.extensions is None else frozenset(self.extensions),
-            0x10000 | _SPIRV_VERSIONS.index(self.spirv_version) << 8,
+            VERSIONS[self.spirv_version],
         )
 
 
@@ -93,7 +93,7 @@ def _checked(data: object) -> Description:
     demand(not found.target.lower().endswith(".toml"), "`target` must name a built-in target, not another file")
     demand(not found.driver.lower().endswith(".toml"), "`driver` must name a built-in target, not another file")
     check_choice(found.kind, KINDS, "kind")
-    check_choice(found.spirv_version, _SPIRV_VERSIONS, "spirv_version")
+    check_choice(found.spirv_version, list(VERSIONS), "spirv_version")
     for stage in found.stages or ():
         check_choice(stage, STAGES.values(), "each of stages")
     for name in found.capabilities or ():

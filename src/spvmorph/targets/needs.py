@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spvmorph.ir.binary import native_words
+from spvmorph.ir.binary import native_words, version_name
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.module import GLOBALS, SECTION_OF
@@ -13,11 +13,6 @@ from spvmorph.ir.operands import words_string
 from spvmorph.targets.target import Features
 
 CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if isinstance(number, int)}
-
-
-def version_name(version: int) -> str:
-    """Such as 1.3, for the word in a module's header."""
-    return f"1.{version >> 8 & 0xFF}"
 
 
 class Needs(NamedTuple):

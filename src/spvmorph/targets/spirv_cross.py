@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from spvmorph.inputs.job import Job
-from spvmorph.ir.binary import version_of
+from spvmorph.ir.binary import version_name, version_of
 from spvmorph.targets import glslang
 from spvmorph.targets.crashes import crash, one_line
 from spvmorph.targets.launcher import Launcher
-from spvmorph.targets.needs import version_name
 from spvmorph.targets.target import Outcome, Target
 from spvmorph.targets.tool import GLSL_SUFFIXES, Tool, new_complaint
 from spvmorph.targets.worker import StoppedError

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job
-from spvmorph.ir.binary import version_of
+from spvmorph.ir.binary import version_name, version_of
 from spvmorph.targets.crashes import one_line
-from spvmorph.targets.needs import version_name
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Features, Outcome, Target
 from spvmorph.targets.worker import StoppedError, Worker
 from spvmorph.toolchain.validator import Validator, implied_environment, validator_for

@@ -39,12 +39,19 @@ def shader_from_binary(
     path: Path, binary: bytes, environment: str | None = None, options: tuple[str, ...] = ()
 ) -> Shader:
     """`path` only names the shader, in messages and reports."""
+    module = parse_shader(path, binary)
+    with blaming(path):
+        return Shader(path, binary, module, validator_for(binary, environment, options))
+
+
+def parse_shader(path: Path, binary: bytes) -> Module:
+    """Within our limits, and not yet validated."""
     with blaming(path):
         module = parse(binary)
         if not module.instructions():
             raise MalformedError("the module is empty: it has a header and no instructions")
         _check_type_depth(module)
-        return Shader(path, binary, module, validator_for(binary, environment, options))
+        return module
 
 
 def _check_type_depth(module: Module) -> None:

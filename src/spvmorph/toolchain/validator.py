@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
-from spvmorph.ir.binary import native_words, version_of
+from spvmorph.ir.binary import VERSIONS, native_words, version_name, version_of
 from spvmorph.toolchain.programs import run_program
 
 # Each environment's name on the tools' command lines, and its number in libspirv.h.
@@ -26,8 +26,8 @@ OPTIONS = {
     "scalar-block-layout": "ScalarBlockLayout",
     "skip-block-layout": "SkipBlockLayout",
 }
-_IMPLIED = ["vulkan1.0", "vulkan1.1", "vulkan1.1", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
-_LAST_MINORS = {"vulkan1.0": 0, "vulkan1.1": 3, "vulkan1.2": 5, "vulkan1.3": 6, "vulkan1.4": 6}
+# The last version of SPIR-V that each version of Vulkan takes.
+_LAST_VERSIONS = {"vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5", "vulkan1.3": "1.6", "vulkan1.4": "1.6"}
 _DEBUG_SET, _UNKNOWN_SET = b"NonSemantic.Shader.DebugInfo", b"NonSemantic.Hidden.DebugInfo"
 _LIBRARIES = [
     "lib/libSPIRV-Tools-shared.so",
@@ -38,15 +38,17 @@ _LIBRARIES = [
 
 def implied_environment(binary: bytes) -> str:
     """The first Vulkan version that takes the module's SPIR-V version."""
-    major, minor = divmod(version_of(binary) >> 8, 256)
-    if major != 1 or minor >= len(_IMPLIED):
-        raise MalformedError(f"SPIR-V {major}.{minor} is not one of the versions 1.0 to 1.6")
-    return _IMPLIED[minor]
+    if (name := version_name(version_of(binary))) not in VERSIONS:
+        raise MalformedError(f"SPIR-V {name} is not one of the versions 1.0 to 1.6")
+    return next(environment for environment in ENVIRONMENTS if VERSIONS[name] <= _last_version(environment))
+
+
+def _last_version(environment: str) -> int:
+    return VERSIONS[environment.partition("spv")[2] or _LAST_VERSIONS[environment]]
 
 
 def _takes(environment: str, binary: bytes) -> bool:
-    last_minor = int(environment[-1]) if "spv" in environment else _LAST_MINORS[environment]
-    return version_of(binary) <= 0x10000 | last_minor << 8
+    return version_of(binary) <= _last_version(environment)
 
 
 class Validator(NamedTuple):
