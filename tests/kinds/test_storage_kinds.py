@@ -5,10 +5,12 @@ from itertools import product
 import pytest
 
 from benchmarks.meaning import meaning_fault, settled
-from spvmorph.generate.variant import Recipe, generate_unchecked
+from spvmorph.generate.variant import Recipe, freedom_allowing, generate, generate_unchecked
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.toolchain.assembly import disassemble
+from spvmorph.toolchain.glsl import compile_glsl
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.facts.file import FactIdIsIrrelevant, FactPointeeValueIsIrrelevant
 from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
@@ -305,6 +307,16 @@ def test_a_variable_pointer_leads_to_the_same_place(form, opcode):
         state = kept(reference, VariablePointer([], [], STORE_POINTER, form, decoy))
         (store,) = [user for user in state.module.users[40] if user.op == op.Store]
         assert state.defs[store.args[0]].op == opcode
+
+
+def test_no_pointer_is_stored_that_the_validator_would_trace_into_a_matrix():
+    text = """layout(binding = 0) buffer B { vec2 v[2]; };
+        void main() { mat2 m = mat2(1); v[0] = m[gl_LocalInvocationIndex]; v[1] = m[0]; }"""
+    reference = assembled(disassemble(compile_glsl(f"#version 450\n{text}", "comp", "vulkan1.2")), "vulkan1.2")
+    recipe = Recipe(freedom_allowing(["VariablePointersStorageBuffer"]), ["variable_pointer"], 12)
+    variants = [generate(reference, seed, recipe) for seed in range(30)]
+    assert sum(step.kind == "variable_pointer" for variant in variants for step in variant.steps) > 30
+    assert [variant.faults for variant in variants if variant.faults] == []
 
 
 def test_a_pointer_varies_only_with_the_capability_and_with_no_qualifier():

@@ -143,7 +143,10 @@ class VariablePointer(
         pointer = gen.defs[access.args[0]]
         if _may_vary(state, pointer):
             require_capability(gen, _CAPABILITIES[class_of(state, pointer)])
-            form, decoy = gen.pick(_forms(state, pointer, access)), 0
+            # spirv-val follows a stored pointer to floats on to the values stored through it, and refuses the module
+            # if one of those comes from a matrix.
+            to_floats = gen.defs[types.lane_type(gen.module, pointee_of(state, pointer))].op == op.TypeFloat
+            form, decoy = gen.pick([one for one in _forms(state, pointer, access) if one != STORED or not to_floats]), 0
             if form <= JOINED and gen.chance(0.7):
                 others = [inst.id for inst in gen.nearby(access) if inst.type == pointer.type and inst is not pointer]
                 decoy = next((other for other in gen.shuffled(others) if _is_decoy(state, other, pointer, access)), 0)
