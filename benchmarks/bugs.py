@@ -38,6 +38,7 @@ class PeerGenerator:
             (folder / "donors").write_text("\n".join(donors))
             limits = ["prlimit", "--as=4000000000", "--core=0", "--cpu=3"]
             options = ["-o", "out.spv", "--donors=donors", f"--seed={seed % 4294967291}"]
+            options += ["--fuzzing-target=wgsl"] * recipe.freedom.wgsl
             if subprocess.run([*limits, self.program, "in.spv", *options], cwd=folder, capture_output=True).returncode:
                 return None
             binary = (folder / "out.spv").read_bytes()

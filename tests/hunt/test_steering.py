@@ -54,12 +54,23 @@ def test_what_only_hits_a_known_bucket_loses():
     assert 0 < steering.shares("t")["add_dead_block"] < all_passes()["add_dead_block"].share / 2
 
 
-def test_a_slow_target_gets_fewer_variants_and_as_much_time():
+def test_each_target_gets_as_much_time_and_those_quicker_than_the_generator_run_all_variants():
+    steering, dice, seconds = Steering(), Random(1), {"quick": 1, "slow": 5, "slowest": 50}
+    runs = Counter({(name, "ok"): 10 for name in seconds})
+    steering.record("a", 60, Searched(variants=10, runs=runs, making_seconds=2, target_seconds=seconds), 58)
+    batches = [steering.targets([*seconds, "new"], dice) for _ in range(1000)]
+    assert all(200 < count < 300 for count in Counter(lead for lead, *_ in batches).values())
+    assert all(set(others) == {"quick", "new"} - {lead} for lead, *others in batches)
+
+
+def test_a_target_with_many_bugs_gains_though_it_repeats_them():
     steering, dice = Steering(), Random(1)
-    runs = Counter({("quick", "ok"): 10, ("slow", "ok"): 10})
-    steering.record("a", 60, Searched(variants=10, runs=runs, target_seconds={"quick": 1, "slow": 5}), 6)
-    chosen = Counter(name for _ in range(1000) for name in steering.targets(["quick", "slow"], dice))
-    assert chosen["quick"] == 1000 and 150 < chosen["slow"] < 250
+    runs = Counter({("t", "wrong"): 100, ("sound", "ok"): 100})
+    steering.record("a", 60, Searched(variants=100, runs=runs, target_seconds={"t": 5, "sound": 5}), 10)
+    for _ in range(6):
+        steering.credit(finding())
+    steering.blame(finding(), 94)
+    assert Counter(steering.targets(["t", "sound"], dice)[0] for _ in range(1000))["t"] > 800
 
 
 def test_a_target_is_offered_little_of_what_it_refuses():

@@ -21,7 +21,7 @@ from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import replay
 from tests.hunt.planted import COPIES, reference
-from tests.hunt.stand_ins import StandIn, hunt_here, wrong_with
+from tests.hunt.stand_ins import StandIn, hunt_here, spoilt, wrong_with
 
 
 @pytest.fixture
@@ -210,3 +210,30 @@ def test_automatic_facts_are_stored_with_the_finding_whose_log_needs_them(hunt, 
     assert {type(fact) for fact in read_facts(folder / "reference.facts")} == {FactBlockIsDead, FactConstantUniform}
     again = replay(open_reference(folder / "reference.spv"), read_log(folder / "variant.transformations"))
     assert again.binary == (folder / "variant.spv").read_bytes()
+
+
+@pytest.mark.parametrize("ending", ["crash", "wrong"])
+def test_a_module_is_not_blamed_for_a_process_that_an_earlier_one_spoilt(hunt, ending):
+    class Spoilt(StandIn):
+        is_fresh = False
+
+        def close(self):
+            self.is_fresh = True
+
+    def fault(module, outcome, _):
+        if target.is_fresh or len(target.seen) < 3:
+            return None
+        target.is_fresh = ending == "crash"
+        return Outcome("crash", "free(): invalid pointer") if ending == "crash" else spoilt(outcome)
+
+    target = Spoilt(fault)
+    found = hunt(target)
+    assert found["targets"][0]["runs"] == {"ok": 5, ending: 1}
+    assert (found["buckets"], found["waiting"]) == ([], 0)
+
+
+def test_a_hang_that_is_cured_like_a_known_wrong_result_is_counted_with_it(hunt):
+    [known] = hunt(StandIn(wrong_with(op.CopyMemory)))["buckets"]
+    found = hunt(StandIn(with_copies(Outcome("hang", "did not finish in time"))))
+    [bucket] = found["buckets"]
+    assert bucket["count"] == known["count"] + found["targets"][0]["runs"]["hang"] > known["count"]

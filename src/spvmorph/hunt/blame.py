@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from spvmorph.hunt.causes import HANG, Cause, opcodes_of, share_a_faulty_pass
+from spvmorph.hunt.causes import HANG, WRONG, Cause, opcodes_of, share_a_faulty_pass
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, Passes
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
@@ -76,7 +76,10 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
     """
     reference = oracle.subject.reference
     for entry, other, _ in known:
-        if other.symptom or other.key[:2] != cause.key[:2] or other.culprit not in ("", cause.culprit):
+        # Wrong code may as well loop for ever, or write out of bounds.
+        is_effect = other.outcome == WRONG and bool(other.triggers and case.steps) and oracle.runs
+        is_alike = other.target == cause.target and (other.outcome == cause.outcome or is_effect)
+        if other.symptom or not is_alike or other.culprit not in ("", cause.culprit):
             continue
         if not case.steps and share_a_faulty_pass(cause, other):
             return entry

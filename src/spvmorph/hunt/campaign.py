@@ -193,11 +193,11 @@ class _Campaign:
         if not (member := self._roster.choose(targets, weigh, dice)):
             return
         targets = member.usable(targets)
-        if plan.steer:
-            chosen = steer.targets([each.name for each in targets], dice)
-            targets = [each for each in targets if each.name in chosen]
-        unchecked = frozenset(each.name for each in targets if (each.name, each.version) not in member.checked)
         targets = dice.sample(targets, len(targets))
+        if plan.steer:
+            named = {each.name: each for each in targets}
+            targets = [named[name] for name in steer.targets(list(named), dice)]
+        unchecked = frozenset(each.name for each in targets if (each.name, each.version) not in member.checked)
         recipe, lead = Recipe(only=tuple(plan.only), steps=plan.steps), targets[0].name
         if plan.steer:
             if lead not in self._shares:

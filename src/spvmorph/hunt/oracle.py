@@ -81,7 +81,7 @@ class Oracle:
         # If False, modules are only compiled, and need not be well defined.
         self.runs = not (target.compile_only or subject.job.unrunnable)
         # A crash's frames and a driver's second opinion can take seconds, which a search cannot spend on each test.
-        self.is_thorough = True
+        self.finds_frames = self.asks_driver = True
         # What the target said to the last module.
         self.last = Outcome("ok")
         self._meter = meter or Meter()
@@ -90,7 +90,8 @@ class Oracle:
 
     def but(self, runs: bool = True, timeout: float | None = None, is_thorough: bool = True) -> Oracle:
         other = copy(self)
-        other.runs, other.timeout, other.is_thorough = self.runs and runs, timeout or self.timeout, is_thorough
+        other.runs, other.timeout = self.runs and runs, timeout or self.timeout
+        other.finds_frames = other.asks_driver = is_thorough
         return other
 
     def on_variant(self, binary: bytes, passes: Passes) -> Failure | None:
@@ -149,7 +150,7 @@ class Oracle:
         if not self.runs and not job.unrunnable:
             job = replace(job, unrunnable="it is only to be compiled")
         # The interpreter runs a tool's output sooner than a driver compiles it, so that only gives second opinions.
-        target.driver, target.finds_frames = None, self.is_thorough
+        target.driver, target.finds_frames = None, self.finds_frames
         try:
             self.last = self._ask(target, binary, job, passes)
         finally:
@@ -234,7 +235,7 @@ class Oracle:
             fault = (variant_fault(expected, theirs) or "").replace("the variant", "its output")
         if not (fault and self.target.driver):
             return differs
-        if not self.is_thorough:
+        if not self.asks_driver:
             return differs or Failure(WRONG, "", fault, outcome, expected)
         ran = self._ask(self.target.driver, translated, self.subject.job, None)
         if ran.status not in (CRASH, HANG) and not ran.outputs:

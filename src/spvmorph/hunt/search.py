@@ -24,7 +24,8 @@ from spvmorph.targets.target import Features
 from spvmorph.transforms.builder import Freedom
 
 FLAKY = "fails only some of the time"
-_RERUNS, _FLAKY_RERUNS = 2, 5
+# For a failure that comes each time, one that has come again, and one that has not.
+_RERUNS, _FLAKY_RERUNS, _MOST_RERUNS = 2, 5, 20
 
 
 def search(batch: Batch, bench: Bench, meter: Meter) -> Searched:
@@ -56,7 +57,9 @@ def search(batch: Batch, bench: Bench, meter: Meter) -> Searched:
     for seed in batch.seeds:
         started = time.monotonic()
         result.seeds += 1
-        if variant := _generate(batch, subject, seed, result, meter):
+        variant = _generate(batch, subject, seed, result, meter)
+        result.making_seconds += time.monotonic() - started
+        if variant:
             kinds = {step.kind for step in variant.steps}
             for trial in trials:
                 trial.try_variant(variant, kinds, seed)
@@ -128,6 +131,8 @@ class _Trial:
     def try_variant(self, variant: Variant, kinds: set[str], seed: int) -> None:
         started, result, name = time.monotonic(), self._result, self._facts.name
         oracle = self.oracle.but(timeout=self._bench.timeout(self._facts.spec, self._batch.timeout))
+        # Most wrong results are known ones, which are only counted.
+        oracle.asks_driver = False
         if not _has_all(oracle.target.features, oracle.subject.source.binary, variant.binary):
             return
         passes = oracle.target.choose_passes(seed)
@@ -180,7 +185,7 @@ class _Trial:
                 case = explained
             if first.run.frames:
                 case = case._replace(failure=first)
-            elif first.run.translated and cause.outcome == WRONG and case.failure is not first:
+            elif first.run.translated and cause.outcome == WRONG:
                 if not (sure := blame.fails_alike(oracle.but(), case.binary, case.passes, first)):
                     return None
                 case = case._replace(failure=sure)
@@ -200,10 +205,15 @@ class _Trial:
         finding = Finding(cause, source.name, *source.validator, timeout=self._batch.timeout, seed=seed)
         finding.quick_timeout, finding.steps_found = oracle.timeout, len(case.steps)
         oracle = oracle.but(timeout=finding.timeout, is_thorough=False)
+        # An earlier module that was miscompiled may have written anywhere in the driver's process.
+        if cause.outcome == WRONG and not failure.run.translated:
+            oracle.target.close()
         # A hang's second try is long, so it is a task of its own.
-        while cause.outcome != HANG and finding.runs <= (_FLAKY_RERUNS if finding.flaky else _RERUNS):
+        while cause.outcome != HANG and finding.runs <= _reruns_due(finding):
             finding.runs += 1
             finding.failures += bool(blame.fails_alike(oracle, case.binary, case.passes, failure))
+        if finding.flaky and finding.failures == 1:
+            return finding
         if finding.flaky and not cause.symptom:
             finding.cause = Cause(cause.target, cause.outcome, FLAKY)
         finding.doubt = failure.doubt
@@ -213,6 +223,12 @@ class _Trial:
         if case.steps or not finding.doubt:
             self._result.findings.append((finding, gather(finding, oracle, self._facts, case)))
         return finding
+
+
+def _reruns_due(finding: Finding) -> int:
+    if not finding.flaky:
+        return _RERUNS
+    return _FLAKY_RERUNS if finding.failures > 1 else _MOST_RERUNS
 
 
 def _has_all(features: Features, reference: bytes, variant: bytes) -> bool:

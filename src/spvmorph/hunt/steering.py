@@ -27,7 +27,7 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 4.0
 _USUAL_STEP_SECONDS = 0.01
 _RUNS_TO_KNOW_PACE = 5
 _LEAST_WELCOME = 0.02
-_ALL = "all"
+_ALL, _MAKING = "all", "making"
 
 
 @dataclass
@@ -54,6 +54,7 @@ class Steering:
         for name in (_ALL, f"reference {reference}", _size_arm(steps or 0)):
             self._spend(name, batch.variants, seconds)
             self._arms[name].repeats += batch.repeats.total()
+        self._spend(_MAKING, batch.variants, batch.making_seconds)
         for kind, variants in batch.kinds.items():
             self._spend(f"pass {kind}", variants, batch.kind_seconds.get(kind, 0))
         for (target, _), runs in batch.runs.items():
@@ -79,8 +80,9 @@ class Steering:
         self._spend(_size_arm(shrunk.steps_found), 0, seconds)
 
     def blame(self, known: Finding, hits: int) -> None:
-        for name in (f"target {known.cause.target}", *(f"pass {kind}" for kind in known.cause.kinds)):
-            self._arms[name].repeats += hits
+        """Not its target: one with many known bugs is likely to have more, and pays for its repeats in time."""
+        for kind in known.cause.kinds:
+            self._arms[f"pass {kind}"].repeats += hits
 
     def reference_weight(self, name: str) -> float:
         return self._weight(f"reference {name}")
@@ -107,16 +109,18 @@ class Steering:
         return dice.choices(SIZES, chances)[0]
 
     def targets(self, names: Sequence[str], dice: Random) -> list[str]:
-        """Some of the targets, so that each gets time by its weight: a slow one does not hold up the quick ones."""
-        arms = {name: self._arms[f"target {name}"] for name in names}
-        rates = {
-            name: self._weight(f"target {name}") * arm.variants / arm.seconds
-            for name, arm in arms.items()
-            if arm.seconds and arm.variants >= _RUNS_TO_KNOW_PACE
-        }
-        # A variant is dear to make, so at least the quicker half of the targets run it.
-        middle = sorted(rates.values())[len(rates) // 2] if rates else 1
-        return [name for name in names if dice.random() <= max(rates.get(name, middle) / middle, _LEAST_WEIGHT)]
+        """A batch is made to suit the first, which is drawn by weight. Batches are equally long, so that shares out
+        the time. The others run its variants too, since that costs them less than making their own would.
+        """
+        weights = {name: self._weight(f"target {name}") for name in names}
+        lead = dice.choices(names, list(weights.values()))[0]
+        making = self._arms[_MAKING].seconds / max(self._arms[_MAKING].variants, 1)
+
+        def rides_along(name: str) -> bool:
+            arm = self._arms[f"target {name}"]
+            return arm.variants < _RUNS_TO_KNOW_PACE or arm.seconds / arm.variants < weights[name] * making
+
+        return [lead, *(name for name in names if name != lead and rides_along(name))]
 
     def _spend(self, name: str, variants: int, seconds: float) -> None:
         arm = self._arms[name]

@@ -75,6 +75,7 @@ class Searched:
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
     # What each target that could not be run at all said last.
     errors: dict[str, str] = field(default_factory=dict)
+    making_seconds: float = 0.0
     target_seconds: dict[str, float] = field(default_factory=dict)
     # How many variants held each kind, and the seconds that those took.
     kinds: Counter[str] = field(default_factory=Counter)

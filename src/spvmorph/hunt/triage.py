@@ -73,7 +73,9 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
     is_hang = finding.cause.outcome == HANG
     hasty = oracle.but(timeout=finding.quick_timeout, is_thorough=finding.needs_care)
     sure = _patient(oracle) if is_hang else oracle
-    if not (start := _stored_case(finding, task.files, hasty if is_hang else oracle, _TRIES)):
+    again = hasty if is_hang else oracle.but()
+    again.asks_driver = finding.needs_care
+    if not (start := _stored_case(finding, task.files, again, _TRIES)):
         return Triaged()
     case, deadline = start, time.monotonic() + task.seconds
 
