@@ -309,11 +309,22 @@ def test_a_variable_pointer_leads_to_the_same_place(form, opcode):
         assert state.defs[store.args[0]].op == opcode
 
 
-def test_no_pointer_is_stored_that_the_validator_would_trace_into_a_matrix():
-    text = """layout(binding = 0) buffer B { vec2 v[2]; };
-        void main() { mat2 m = mat2(1); v[0] = m[gl_LocalInvocationIndex]; v[1] = m[0]; }"""
+@pytest.mark.parametrize(
+    ("capability", "text"),
+    [
+        ("VariablePointers", "buffer B { vec2 v[2]; }; void main() { mat2 m = mat2(1); v[0] = m[1]; v[1] = m[0]; }"),
+        (
+            "VariablePointersStorageBuffer",
+            "buffer B { int v; }; layout(binding = 1) buffer C { int w; }; void main() { v = w; }",
+        ),
+    ],
+)
+def test_no_pointer_is_stored_that_the_validator_would_trace_too_far(capability, text):
+    text = f"layout(binding = 0) {text}"
     reference = assembled(disassemble(compile_glsl(f"#version 450\n{text}", "comp", "vulkan1.2")), "vulkan1.2")
-    recipe = Recipe(freedom_allowing(["VariablePointersStorageBuffer"]), ["variable_pointer"], 12)
+    recipe = Recipe(
+        freedom_allowing([capability, "VariablePointersStorageBuffer"]), ["variable_pointer", "add_capability"], 12
+    )
     variants = [generate(reference, seed, recipe) for seed in range(30)]
     assert sum(step.kind == "variable_pointer" for variant in variants for step in variant.steps) > 30
     assert [variant.faults for variant in variants if variant.faults] == []

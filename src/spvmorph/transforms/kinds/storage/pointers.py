@@ -143,10 +143,8 @@ class VariablePointer(
         pointer = gen.defs[access.args[0]]
         if _may_vary(state, pointer):
             require_capability(gen, _CAPABILITIES[class_of(state, pointer)])
-            # spirv-val follows a stored pointer to floats on to the values stored through it, and refuses the module
-            # if one of those comes from a matrix.
-            to_floats = gen.defs[types.lane_type(gen.module, pointee_of(state, pointer))].op == op.TypeFloat
-            form, decoy = gen.pick([one for one in _forms(state, pointer, access) if one != STORED or not to_floats]), 0
+            forms = [form for form in _forms(state, pointer, access) if form != STORED or _may_store(state, pointer)]
+            form, decoy = gen.pick(forms), 0
             if form <= JOINED and gen.chance(0.7):
                 others = [inst.id for inst in gen.nearby(access) if inst.type == pointer.type and inst is not pointer]
                 decoy = next((other for other in gen.shuffled(others) if _is_decoy(state, other, pointer, access)), 0)
@@ -160,6 +158,14 @@ def _forms(state: State, pointer: Inst, access: Inst) -> list[int]:
         STEPPED: _may_step(state, pointer),
     }
     return [form for form in range(len(_FORMS)) if conditional.get(form, True)]
+
+
+def _may_store(state: State, pointer: Inst) -> bool:
+    """spirv-val traces a stored pointer on through all that is computed from its pointee. It then refuses the module
+    if it meets a matrix, for floats, or another buffer, without VariablePointers.
+    """
+    is_float = types.lane_opcode(state.module, pointee_of(state, pointer)) == op.TypeFloat
+    return not is_float and rules.has_capability(state, Capability.VariablePointers)
 
 
 def _may_step(state: State, pointer: Inst) -> bool:
