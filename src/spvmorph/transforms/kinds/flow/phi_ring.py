@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvmorph.ir import types
-from spvmorph.ir.constructs import loops_around, nest_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.kinds.flow.loop_detour import LoopDetour
 from spvmorph.transforms.record import Record, literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import pieces, rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.detour import random_use
 from spvmorph.transforms.vocabulary.editor import Editor
 from spvmorph.transforms.vocabulary.emitter import Emitter
-from spvmorph.transforms.vocabulary.placement import before_use, can_cut_before
 
 _MAX_SIZE, _MAX_TURNS, _MAX_SCALARS = 4, 3, 16
-# New loops and old together, since their turns multiply.
-_MAX_NESTED_LOOPS = 3
 
 
 class RingLoop(Record):
@@ -35,7 +32,9 @@ def _is_small(state: State, value: Inst) -> bool:
     return rules.traits(state, value.type).scalars <= _MAX_SCALARS
 
 
-class PassThroughPhiRing(Detour, number=1042, attempts=2, opens=("obfuscate_constants", "unroll_loop", "peel_loop")):
+class PassThroughPhiRing(
+    LoopDetour, number=1042, attempts=2, opens=("obfuscate_constants", "unroll_loop", "peel_loop")
+):
     """Passes an operand through nested loops whose phis swap their values, or shift them round, on each turn."""
 
     size: int = literal(4)
@@ -43,34 +42,20 @@ class PassThroughPhiRing(Detour, number=1042, attempts=2, opens=("obfuscate_cons
     loops: Sequence[RingLoop] = ref(5)
 
     def fits(self, state: State, value: Inst) -> bool:
-        site = self.site(state)
-        block = site.home
         return (
             0 < self.size <= _MAX_SIZE
-            and 0 < len(self.loops) <= _MAX_NESTED_LOOPS - loops_around(block)
             and all(0 < loop.turns <= _MAX_TURNS for loop in self.loops)
             and _is_small(state, value)
-            and nest_of(block).depth < pieces.MAX_DEPTH
-            and can_cut_before(site)
+            and self.has_room(state, len(self.loops))
         )
 
-    def apply(self, state: State) -> None:
-        user = self.use.user.get(state.module)
-        code = Editor(state, self, before_use(user, self.use.position))
-        state.module.set_arg(user, self.use.position, self._through_loops(code, state.defs[self.use.value]))
-
-    def _through_loops(self, code: Editor, value: Inst) -> int:
-        head = code.site.home
-        tail = code.module.split(code.site, code.fresh())
-        if head.id in code.state.facts.dead_blocks:
-            code.state.facts.mark_dead(tail.id)
+    def through_loops(self, code: Editor, entry: Block, value: Inst) -> tuple[Block, int]:
         shifts = 0
         for loop in reversed(self.loops):
             shifts = loop.turns * (shifts + 1) - loop.tests_last
         ring = [value.id if at == shifts % self.size else _decoy(code, value.type, at) for at in range(self.size)]
-        end, ring = _turn(code, head, ring, self.loops)
-        code.jump(end, tail)
-        return ring[0]
+        end, ring = _turn(code, entry, ring, self.loops)
+        return end, ring[0]
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
