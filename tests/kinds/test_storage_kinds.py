@@ -27,7 +27,8 @@ from spvmorph.transforms.kinds.storage.forward_load import ForwardLoad
 from spvmorph.transforms.kinds.storage.gather_variables import GatherVariables
 from spvmorph.transforms.kinds.storage.initialisers import AddInitialiser, InitialiserToStore, StoreToInitialiser
 from spvmorph.transforms.kinds.storage.load_through_copy import LoadThroughCopy
-from spvmorph.transforms.kinds.storage.memory_round_trip import MemoryRoundTrip, Wrapping
+from spvmorph.transforms.kinds.storage.memory_round_trip import MemoryRoundTrip
+from spvmorph.transforms.kinds.storage.nests import Wrapping
 from spvmorph.transforms.kinds.storage.pointers import AddressRoundTrip, VariablePointer
 from spvmorph.transforms.kinds.storage.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
 from spvmorph.transforms.kinds.storage.shared_round_trip import SharedRoundTrip

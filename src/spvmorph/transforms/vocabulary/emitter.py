@@ -100,6 +100,9 @@ class Emitter:
     def null(self, type_id: int) -> int:
         return self.constant(op.ConstantNull, type_id)
 
+    def undefined(self, type_id: int) -> int:
+        return self.module.find(op.Undef, type_id) or self.declare(op.Undef, type_id)
+
     def numbers(self, type_id: int, lanes: Sequence[int]) -> int:
         """A scalar or vector constant of booleans or numbers, whose lanes take their bits from `lanes` in a ring."""
         lane = types.lane_type(self.module, type_id)

@@ -145,5 +145,5 @@ class _Carrier:
     def _filler(self, move: Move, lanes: int) -> int:
         code, type_id = self._code, self._code.vector_type(self._lane_type, lanes)
         if move.filler == UNDEFINED:
-            return code.module.find(op.Undef, type_id) or code.declare(op.Undef, type_id)
+            return code.undefined(type_id)
         return code.null(type_id) if move.filler == NULL else code.numbers(type_id, [0])

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import struct
-
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.vocabulary.emitter import Emitter
-
-_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 
 
 class Real:
@@ -30,9 +26,8 @@ class Real:
         type_id = giving or self.type_of(len(numbers))
         if len(numbers) > 1 and not any(numbers):
             return Real(self.code, self.code.null(type_id))
-        form = _FORMATS[types.width(self.code.module, self.scalar_type)]
-        lanes = [int.from_bytes(struct.pack(form, number), "little") for number in numbers]
-        return Real(self.code, self.code.numbers(type_id, lanes))
+        width = types.width(self.code.module, self.scalar_type)
+        return Real(self.code, self.code.numbers(type_id, [types.float_bits(number, width) for number in numbers]))
 
     def of(self, operand: Operand) -> Real:
         if isinstance(operand, Real):

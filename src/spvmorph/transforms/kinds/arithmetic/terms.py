@@ -12,12 +12,14 @@ _LOGICAL = {op.BitwiseAnd: op.LogicalAnd, op.BitwiseOr: op.LogicalOr, op.Bitwise
 
 
 class ConstantEmitter(Emitter):
-    """Writes each operation as an OpSpecConstantOp, with the ids of another emitter."""
+    """Writes each operation as a specialisation constant, with the ids of another emitter."""
 
     def __init__(self, code: Emitter) -> None:
         vars(self).update(vars(code))
 
     def emit(self, opcode: int, type_id: int, *args: int) -> int:
+        if opcode == op.CompositeConstruct:
+            return self.declare(op.SpecConstantComposite, type_id, *args)
         return self.declare(op.SpecConstantOp, type_id, opcode, *args)
 
 

@@ -38,10 +38,6 @@ _COMPARISONS: dict[int, tuple[Callable[[int, int], int], bool]] = {
 _OPERATIONS = _ADVANCES | _COMPARISONS
 
 
-def _signed(bits: int, width: int) -> int:
-    return (bits + (1 << width - 1)) % (1 << width) - (1 << width - 1)
-
-
 class CounterOperation(Record):
     """An opcode on the counter and a constant. The word is cut, or extended by its sign, to their width."""
 
@@ -51,11 +47,12 @@ class CounterOperation(Record):
 
     def of_number(self, counter: int, width: int) -> int:
         operation, is_signed = _OPERATIONS[self.opcode]
-        pair = [_signed(one, width) if is_signed else one % (1 << width) for one in (counter, _signed(self.word, 32))]
+        pair = [one % (1 << width) for one in (counter, types.signed(self.word, 32))]
+        pair = [types.signed(one, width) for one in pair] if is_signed else pair
         return operation(*pair[:: -1 if self.constant_first else 1]) % (1 << width)
 
     def of_term(self, counter: Term) -> Term:
-        first, second = (counter, counter.constant(_signed(self.word, 32)))[:: -1 if self.constant_first else 1]
+        first, second = (counter, counter.constant(types.signed(self.word, 32)))[:: -1 if self.constant_first else 1]
         return first.compare(self.opcode, second) if self.opcode in _COMPARISONS else first.apply(self.opcode, second)
 
 
@@ -91,7 +88,7 @@ class PassThroughCountedLoop(LoopDetour, number=1044, attempts=3, opens=("unroll
 
     def _outcome(self, width: int) -> int | None:
         """The total plus the counter as the loop leaves it; None if that takes too many turns."""
-        counter, total = _signed(self.start, 32), 0
+        counter, total = types.signed(self.start, 32), 0
 
         def leaves(tested: int) -> bool:
             return self.test.of_number(tested, width) == self.leaves_if_true
@@ -108,7 +105,7 @@ class PassThroughCountedLoop(LoopDetour, number=1044, attempts=3, opens=("unroll
     def through_loops(self, code: Editor, entry: Block, value: Inst) -> tuple[Block, int]:
         operand = Term(code.at(entry), value.id)
         first = operand.cast(operand.integer_type(operand.width, self.is_signed))
-        start = first.constant(_signed(self.start, 32))
+        start = first.constant(types.signed(self.start, 32))
         merge, latch, body, header = (code.block_after(entry) for _ in range(4))
         code.jump(entry, header)
         phis = [code.phi(header, first.type, {entry: one.id}) for one in (start, first)]
@@ -156,9 +153,10 @@ class PassThroughCountedLoop(LoopDetour, number=1044, attempts=3, opens=("unroll
         start = gen.pick((0, 0, 1, 2, 7, -1, -3, top - 2, top + 1)) % (1 << 32)
         opcode = gen.pick((op.IAdd, op.IAdd, op.IAdd, op.ISub, *_ADVANCES))
         stride = gen.pick((1, 2, 3) if opcode in _SHIFTS else (1, 1, 2, 3, -1, -2, top >> 1)) % (1 << 32)
-        advance, passed = CounterOperation(opcode, stride, opcode not in _SHIFTS and gen.chance(0.2)), [start]
+        advance = CounterOperation(opcode, stride, opcode not in _SHIFTS and gen.chance(0.2))
+        passed = [types.signed(start, 32)]
         for _ in range(_MAX_TURNS):
-            passed.append(advance.of_number(_signed(passed[-1], 32), width))
+            passed.append(advance.of_number(passed[-1], width))
 
         def comparison() -> CounterOperation:
             near = gen.pick(passed[1:]) + gen.pick((0, 0, 1, -1))

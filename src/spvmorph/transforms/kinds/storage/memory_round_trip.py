@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.storage import scratch
-from spvmorph.transforms.kinds.storage.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
-from spvmorph.transforms.record import Record, literal, ref
+from spvmorph.transforms.kinds.storage import nests, scratch
+from spvmorph.transforms.kinds.storage.nests import Wrapping
+from spvmorph.transforms.kinds.storage.scratch import STRUCT, VECTOR_OR_MATRIX
+from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import is_exact
@@ -23,15 +23,7 @@ _WRITES = ("INTO_INITIALISED", "INTO_CLEARED", "INSERTED", "FILLED")
 INTO_INITIALISED, INTO_CLEARED, INSERTED, FILLED = range(4)
 _COPIES = ("LOADED", "COPY_MEMORY", "REBUILT", "BY_PARTS", "LOGICAL")
 LOADED, COPY_MEMORY, REBUILT, BY_PARTS, LOGICAL = range(5)
-_MAX_LAYERS, _MAX_LENGTH, _MAX_COPIES = 3, 4, 3
-
-
-class Wrapping(Record):
-    """A composite of `length` parts, of which the one at `place` holds what is wrapped."""
-
-    shape: int = literal(1, choices=scratch.SHAPES)
-    length: int = literal(2)
-    place: int = literal(3)
+_MAX_COPIES = 3
 
 
 class MemoryRoundTrip(
@@ -57,31 +49,13 @@ class MemoryRoundTrip(
     def fits(self, state: State, value: Inst) -> bool:
         site = self.site(state)
         return (
-            scratch.is_storable(state, value.type)
+            nests.layers_fit(state, self.layers, value.type)
             and scratch.may_keep(state, self.storage_class, site)
-            and self._layers_fit(state, value.type)
             and 0 <= self.write <= FILLED
             and len(self.copies) <= _MAX_COPIES
             and all(0 <= copy <= LOGICAL for copy in self.copies)
             and (LOGICAL not in self.copies or _allows_logical_copy(state, self.layers))
             and (not self.steer or self._may_steer(state, site))
-        )
-
-    def _layers_fit(self, state: State, type_id: int) -> bool:
-        layers = self.layers
-        return (
-            0 < len(layers) <= _MAX_LAYERS
-            and all(0 <= layer.place < layer.length <= _MAX_LENGTH for layer in layers)
-            and all(layer.shape in (STRUCT, ARRAY) for layer in layers[1:])
-            and (
-                layers[0].shape in (STRUCT, ARRAY)
-                or (
-                    layers[0].shape == VECTOR_OR_MATRIX
-                    and layers[0].length > 1
-                    and scratch.row_opcode(state, type_id) > 0
-                )
-            )
-            and rules.traits(state, type_id).scalars * prod(layer.length for layer in layers) <= scratch.MAX_SCALARS
         )
 
     def _may_steer(self, state: State, site: Inst) -> bool:
@@ -100,7 +74,7 @@ class MemoryRoundTrip(
     def detour(self, code: Emitter, value: Inst) -> int:
         nest, whole = value.type, value.id
         for layer in self.layers:
-            parts = _part_types(code, layer, nest)
+            parts = nests.part_types(code, layer, nest)
             outer = scratch.composite_type(code, layer.shape, parts)
             if self.write == FILLED:
                 filling = [whole if part == nest else code.null(part) for part in parts]
@@ -143,11 +117,7 @@ class MemoryRoundTrip(
         state = gen.state
         use, value = random_use(gen, lambda state, value: 0 < rules.traits(state, value.type).scalars <= 16)
         site = before_use(use.user.get(gen.module), use.position)
-        layers: list[Wrapping] = []
-        for _ in range(gen.pick((1, 1, 2, 2, 3))):
-            is_row = not layers and gen.chance(0.3) and scratch.row_opcode(state, value.type)
-            length = 2 + gen.below(3) if is_row else gen.pick((1, 2, 2, 3, 4))
-            layers.append(Wrapping(VECTOR_OR_MATRIX if is_row else gen.below(2), length, gen.below(length)))
+        layers = nests.random_layers(gen, value.type)
         ways = LOGICAL + (_allows_logical_copy(state, layers) and not gen.freedom.wgsl)
         copies = [gen.below(ways) for _ in range(gen.pick((0, 1, 1, 2)))]
         write, reads_whole, steer = gen.below(len(_WRITES)), gen.chance(0.25), 0
@@ -163,12 +133,6 @@ def _is_word(state: State, value: Inst) -> bool:
 
 def _allows_logical_copy(state: State, layers: Sequence[Wrapping]) -> bool:
     return state.module.version >= rules.SPIRV_1_4 and layers[-1].shape != VECTOR_OR_MATRIX
-
-
-def _part_types(code: Emitter, layer: Wrapping, inner: int) -> list[int]:
-    """In a struct, floats stand between the members of the wrapped type."""
-    is_mixed = layer.shape == STRUCT
-    return [code.type(op.TypeFloat, 32) if is_mixed and (at - layer.place) % 2 else inner for at in range(layer.length)]
 
 
 def _twin(code: Emitter, type_id: int, core: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability, Decoration, StorageClass
-from spvmorph.ir.nodes import Block, Function, Inst
+from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS, PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
@@ -115,7 +115,7 @@ class VariablePointer(
         if self.form == STEPPED:
             return _stepped(code, pointer)
         if self.form == RETURNED:
-            return code.emit(op.FunctionCall, pointer.type, _identity_function(code, pointer.type), pointer.id)
+            return code.emit(op.FunctionCall, pointer.type, scratch.identity_function(code, pointer.type), pointer.id)
         if self.form == STORED:
             variable = scratch.new_variable(code, StorageClass.Function, pointer.type)
             code.emit(op.Store, 0, variable, pointer.id)
@@ -210,13 +210,6 @@ def _joined(code: Emitter, pointer: Inst, decoy: int) -> int:
     module.rewrite(head.terminator, op.BranchConditional, [code.boolean(True), arm, tail.id])
     module.insert_before(head.terminator, Inst(op.SelectionMerge, 0, 0, [tail.id, 0]))
     return code.emit(op.Phi, pointer.type, pointer.id, arm, decoy, head.id)
-
-
-def _identity_function(code: Emitter, type_id: int) -> int:
-    opening = Inst(op.Function, type_id, code.fresh(), [0, code.type(op.TypeFunction, type_id, type_id)])
-    parameter = Inst(op.FunctionParameter, type_id, code.fresh(), [])
-    body = Block(code.fresh(), [Inst(op.ReturnValue, 0, 0, [parameter.id])])
-    return code.module.add_function(Function(opening, [parameter], [body])).id
 
 
 class AddressRoundTrip(_PointerDetour, number=1073, attempts=4, opens=("integer_identity",), share=0.3):

@@ -1,4 +1,4 @@
-"""New variables, and the types and pointers that go with them."""
+"""New variables and functions, and the types and pointers that go with them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
-from spvmorph.ir.nodes import Inst
+from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
@@ -83,3 +83,10 @@ def new_variable(code: Emitter, storage_class: int, pointee: int, initialiser: i
 def chain(code: Emitter, base: int, pointee: int, *indices: int) -> int:
     storage_class = memory.class_of(code.state, code.state.defs[base])
     return code.emit(op.AccessChain, code.type(op.TypePointer, storage_class, pointee), base, *indices)
+
+
+def identity_function(code: Emitter, type_id: int) -> int:
+    opening = Inst(op.Function, type_id, code.fresh(), [0, code.type(op.TypeFunction, type_id, type_id)])
+    parameter = Inst(op.FunctionParameter, type_id, code.fresh(), [])
+    body = Block(code.fresh(), [Inst(op.ReturnValue, 0, 0, [parameter.id])])
+    return code.module.add_function(Function(opening, [parameter], [body])).id
