@@ -1,6 +1,7 @@
 """The `spirv-fuzz` command does what scripts written for Khronos's tool expect."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -12,7 +13,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.toolchain.shader import BUNDLED, bundled_shaders, open_shader
 from spvmorph.transforms.log import read_log
-from spvmorph.transforms.step import FIRST_OWN_NUMBER
+from spvmorph.transforms.step import FIRST_OWN_NUMBER, all_passes
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +118,11 @@ def test_a_missing_donor_is_named_with_its_line(folder, capsys):
     (folder / "donors").write_text("\nnowhere.spv\n")
     assert call("--donors=donors") == 1
     assert "donors: line 2: no such donor: nowhere.spv" in capsys.readouterr().err
+
+
+def test_the_families_that_it_starts_without_hold_none_of_its_passes():
+    listing = (
+        "from spvmorph.transforms.step import spirv_fuzz_passes; print(*[one.name for one in spirv_fuzz_passes()])"
+    )
+    names = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
+    assert names == [name for name, one in all_passes().items() if not one.own]

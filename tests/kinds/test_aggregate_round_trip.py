@@ -35,7 +35,8 @@ def test_as_constants_nothing_is_computed_at_run_time():
     step = AggregateRoundTrip([], [60, 61, 62], THE_ONE, layers, ways.CONSTRUCTED, False, 0, ways.AS_CONSTANTS, False)
     assert_holds(
         after(kernel(), step),
-        "%60 = OpTypeStruct %4 | %61 = OpSpecConstantComposite %60 %8 | %62 = OpSpecConstantOp %4 CompositeExtract %61 0",
+        "%60 = OpTypeStruct %4 | %61 = OpSpecConstantComposite %60 %8",
+        "%62 = OpSpecConstantOp %4 CompositeExtract %61 0",
         "%40 = OpIAdd %4 %23 %62",
     )
 

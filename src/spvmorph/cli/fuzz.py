@@ -14,7 +14,7 @@ from spvmorph.files import blaming, spare_inputs, write_whole
 from spvmorph.generate.donors import checked_donors, donor_paths, lazy_donors
 from spvmorph.generate.variant import Recipe, freedom_allowing, generate
 from spvmorph.toolchain.shader import bundled_shaders
-from spvmorph.transforms.log import variant_files, write_variant
+from spvmorph.transforms.log import log_schema, write_variant
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -92,8 +92,11 @@ def _fuzz_many(options: Namespace, seeds: range, recipe: Recipe, donor_files: li
         warn_of_ignored_facts(reference)
         for seed in seeds:
             variant = generate(reference, seed, recipe)
-            write_whole(variant_files(output(name, seed), variant.binary, variant.steps, with_json=False))
-            warn_of_faults(output(name, seed), variant.faults)
+            path = output(name, seed)
+            write_whole(
+                {path: variant.binary, path.with_suffix(".transformations"): log_schema().to_binary(variant.steps)}
+            )
+            warn_of_faults(path, variant.faults)
             steps += len(variant.steps)
     print(f"{folder}: {len(shaders) * len(seeds)} variants, {steps} steps, from seeds {seeds[0]} to {seeds[-1]}")
     return 0

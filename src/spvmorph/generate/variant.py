@@ -15,7 +15,7 @@ from spvmorph.toolchain.shader import Shader
 from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import DEFECTIVE, replay_validated
-from spvmorph.transforms.step import Pass, Step, all_passes
+from spvmorph.transforms.step import Pass, Step, all_passes, spirv_fuzz_passes
 
 # The range of default logs for a small module.
 _SHORTEST, _LONGEST = 150, 2000
@@ -127,7 +127,7 @@ def _default_length(words: int, draw: float) -> int:
 def _choose_passes(gen: Builder, recipe: Recipe) -> list[Pass]:
     if recipe.only:
         return passes_for(recipe.only)
-    passes = [one for one in all_passes().values() if recipe.freedom.own_kinds or not one.own]
+    passes = list(all_passes().values()) if recipe.freedom.own_kinds else spirv_fuzz_passes()
     if shares := recipe.shares:
         passes = [one._replace(share=shares.get(one.name, one.share)) for one in passes]
     return passes if recipe.all_passes else swarm(gen, passes)

@@ -16,8 +16,11 @@ MAX_STEPS = 1_000_000
 
 @cache
 def log_schema() -> Schema[Step]:
-    alternatives = {kind: Alternative(name, kind.number) for name, kind in all_kinds().items()}
-    return Schema("transformation", alternatives, MAX_STEPS)
+    return _schema_of(all_kinds().values())
+
+
+def _schema_of(kinds: Iterable[type[Step]]) -> Schema[Step]:
+    return Schema("transformation", {kind: Alternative(kind.kind, kind.number) for kind in kinds}, MAX_STEPS)
 
 
 def read_log(path: Path) -> list[Step]:
@@ -33,18 +36,14 @@ def read_log(path: Path) -> list[Step]:
         return log_schema().from_json(data.decode("utf-8-sig"))
 
 
-def variant_files(output: Path, binary: bytes, steps: Sequence[Step], with_json: bool = True) -> dict[Path, bytes]:
-    """A variant and the logs that go beside it, ready for `write_whole`."""
+def write_variant(output: Path, binary: bytes, steps: Sequence[Step], inputs: Iterable[Path] = ()) -> None:
+    """The module, and both forms of its log beside it."""
     if not output.name:
         raise InputError(output, "that is a folder; name the module to write")
-    files = {output: binary, output.with_suffix(".transformations"): log_schema().to_binary(steps)}
-    if with_json:
-        files[output.with_suffix(".transformations_json")] = log_schema().to_json(steps).encode()
-    return files
-
-
-def write_variant(output: Path, binary: bytes, steps: Sequence[Step], inputs: Iterable[Path] = ()) -> None:
-    files = variant_files(output, binary, steps)
+    # A schema of the kinds at hand spares importing the others.
+    schema = _schema_of(set(map(type, steps)) or all_kinds().values())
+    files = {output: binary, output.with_suffix(".transformations"): schema.to_binary(steps)}
+    files[output.with_suffix(".transformations_json")] = schema.to_json(steps).encode()
     if len(files) < 3:
         raise InputError(output, "that is the name of the log which goes beside the module; end it in .spv")
     spare_inputs([path for path in files if path != output], inputs)

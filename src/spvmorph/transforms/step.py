@@ -18,6 +18,8 @@ Proposer = Callable[["Builder"], object]
 
 # Wire numbers below this are spirv-fuzz's.
 FIRST_OWN_NUMBER = 1000
+# These hold none of its kinds, so its command starts sooner without them.
+_OWN_FAMILIES = ("arithmetic", "debug", "flow", "profile", "storage", "subgroups")
 
 
 class Pass(NamedTuple):
@@ -117,16 +119,26 @@ def compound_pass(
 @cache
 def all_kinds() -> dict[str, type[Step]]:
     """Every kind by name, in the order of wire numbers."""
-    root = os.path.join(os.path.dirname(__file__), "kinds")
-    for family in sorted(os.listdir(root)):
-        for name in sorted(os.listdir(os.path.join(root, family))) if family.isalpha() else ():
-            if name.endswith(".py") and name != "__init__.py":
-                importlib.import_module(f"{__package__}.kinds.{family}.{name[:-3]}")
+    _import_families()
     return dict(sorted(_KINDS.items(), key=lambda item: item[1].number))
 
 
 @cache
 def all_passes() -> dict[str, Pass]:
     """Every pass by name, in an order that does not hang on what was imported first."""
-    all_kinds()
+    _import_families()
     return dict(sorted(_PASSES.items()))
+
+
+@cache
+def spirv_fuzz_passes() -> list[Pass]:
+    _import_families(but=_OWN_FAMILIES)
+    return [one for _, one in sorted(_PASSES.items()) if not one.own]
+
+
+def _import_families(but: Sequence[str] = ()) -> None:
+    root = os.path.join(os.path.dirname(__file__), "kinds")
+    for family in sorted(os.listdir(root)):
+        for name in sorted(os.listdir(os.path.join(root, family))) if family.isalpha() and family not in but else ():
+            if name.endswith(".py") and name != "__init__.py":
+                importlib.import_module(f"{__package__}.kinds.{family}.{name[:-3]}")
