@@ -121,8 +121,6 @@ def test_a_missing_donor_is_named_with_its_line(folder, capsys):
 
 
 def test_the_families_that_it_starts_without_hold_none_of_its_passes():
-    listing = (
-        "from spvmorph.transforms.step import spirv_fuzz_passes; print(*[one.name for one in spirv_fuzz_passes()])"
-    )
+    listing = "from spvmorph.transforms import step; print(*[one.name for one in step.spirv_fuzz_passes()])"
     names = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     assert names == [name for name, one in all_passes().items() if not one.own]

@@ -1,3 +1,3 @@
 """Finds bugs in SPIR-V shader compilers."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

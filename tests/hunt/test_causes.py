@@ -50,10 +50,15 @@ def test_a_bare_signal_is_known_by_its_top_frames_or_not_at_all():
     long = ["std::_Handler<a::B const*, ns::Fold()::{lambda#1}>::_M_invoke", "ns::opt::Pass<ns::T<int>>::Run"]
     assert symptom_of("SIGSEGV", long) == "Fold < Pass::Run"
     assert symptom_of("SIGSEGV") == symptom_of("exit status 3") == ""
+    assert symptom_of("vkCreateComputePipelines returned VK_ERROR_UNKNOWN") == ""
 
 
 def wrong(kinds="", marks="", culprit="", target="t"):
     return Cause(target, "wrong", "", culprit, tuple(kinds.split()), tuple(marks.split()))
+
+
+def invalid(symptom, kind, is_reduced=True):
+    return Cause("t", "invalid", symptom, kinds=(kind,), is_reduced=is_reduced)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +79,14 @@ def wrong(kinds="", marks="", culprit="", target="t"):
         (Cause("t", "crash", "assert", "--ccp"), Cause("t", "crash", "assert", "--merge-return"), True),
         (Cause("t", "crash", "a", "--ccp", remains=("x",)), Cause("t", "crash", "b", "--ccp", remains=("x",)), True),
         (Cause("t", "crash", "a", "--ccp", remains=("x",)), Cause("t", "crash", "b", "--ccp", remains=("y",)), False),
+        (wrong("a", "GLSL.SClamp", "--ccp"), wrong("b", "GLSL.UMin", "--simplify-instructions"), True),
+        (wrong("a", "GLSL.SClamp", "--ccp"), wrong("a", "GLSL.FMin", "--ccp"), False),
+        (Cause("t", "crash", "a < b < c", "--ccp"), Cause("t", "crash", "a < b < d", "--simplify-instructions"), True),
+        (Cause("t", "crash", "a < b < c", "--ccp"), Cause("t", "crash", "a < b < d", "--merge-return"), False),
+        (Cause("t", "crash", "a < b < c", "--ccp"), Cause("t", "crash", "a < d < c", "--ccp"), False),
+        (invalid("a", "set_name"), invalid("b", "set_name"), True),
+        (invalid("a", "set_name"), invalid("b", "add_line"), False),
+        (invalid("a", "set_name"), invalid("b", "set_name", is_reduced=False), False),
         (Cause("t", "crash", "a", remains=("x",)), Cause("t", "crash", "b", remains=("x",)), False),
     ],
 )  # fmt: skip

@@ -8,6 +8,7 @@ import pytest
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.variant import Variant, generate
 from spvmorph.hunt import subject
+from spvmorph.hunt.causes import opcodes_of
 from spvmorph.hunt.plan import PATIENCE, Plan
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.ir.binary import parse, serialise
@@ -237,3 +238,13 @@ def test_a_hang_that_is_cured_like_a_known_wrong_result_is_counted_with_it(hunt)
     found = hunt(StandIn(with_copies(Outcome("hang", "did not finish in time"))))
     [bucket] = found["buckets"]
     assert bucket["count"] == known["count"] + found["targets"][0]["runs"]["hang"] > known["count"]
+
+
+def test_a_known_bug_in_one_extended_instruction_takes_in_its_kin_and_hides_no_other(hunt):
+    faulty = {"GLSL.SMin", "GLSL.UClamp", "GLSL.SAbs"}
+
+    def fault(module, outcome, _):
+        return bool(faulty & opcodes_of(module)) and spoilt(outcome)
+
+    found = hunt(StandIn(fault), only=["integer_identity"], steps=12, variants=40)
+    assert sorted("SAbs" in bucket["signature"] for bucket in found["buckets"]) == [False, True]

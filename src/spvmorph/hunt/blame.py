@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from spvmorph.hunt.causes import HANG, WRONG, Cause, opcodes_of, share_a_faulty_pass
+from spvmorph.hunt.causes import HANG, WRONG, Cause, is_one_pass, mark_of, opcodes_of, share_a_faulty_pass, with_kin
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, Passes
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
@@ -79,12 +79,12 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
         # Wrong code may as well loop for ever, or write out of bounds.
         is_effect = other.outcome == WRONG and bool(other.triggers and case.steps) and oracle.runs
         is_alike = other.target == cause.target and (other.outcome == cause.outcome or is_effect)
-        if other.symptom or not is_alike or other.culprit not in ("", cause.culprit):
+        if other.symptom or not is_alike or (other.culprit and not is_one_pass(other.culprit, cause.culprit)):
             continue
         if not case.steps and share_a_faulty_pass(cause, other):
             return entry
         if marks := other.triggers or set(other.marks):
-            is_possible = marks <= opcodes_of(parse(case.binary))
+            is_possible = marks <= with_kin(opcodes_of(parse(case.binary)))
             # A reference has no steps to leave out, and one that holds a known trigger can show nothing else.
             if is_possible and other.triggers and not case.steps:
                 return entry
@@ -104,17 +104,17 @@ def explain(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Known]) ->
 
 def _without_makers(reference: Reference, steps: Sequence[Step], marks: set[str]) -> list[Step]:
     """The steps that add no instruction with one of these names."""
-    opcodes = [getattr(op, name.removeprefix("Op"), op.ExtInst) for name in marks]
+    opcodes = {getattr(op, name.removeprefix("Op"), op.ExtInst) for name in marks}
     state = start_replay(reference, steps)
-
-    def count() -> int:
-        return sum(len(state.module.by_opcode[opcode]) for opcode in opcodes)
-
-    rest = []
+    module, rest = state.module, []
     for step in steps:
-        before = count()
+        counts = [len(module.by_opcode[opcode]) for opcode in opcodes]
         attempt(state, step)
-        if count() <= before:
+        # New instructions go to the end of their opcode's list.
+        added = [
+            inst for opcode, count in zip(opcodes, counts, strict=True) for inst in module.by_opcode[opcode][count:]
+        ]
+        if marks.isdisjoint(mark_of(module, inst) for inst in added):
             rest.append(step)
     return rest
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
+from spvmorph.transforms.vocabulary.effects import glsl_instruction
 
 CRASH, HANG, INVALID, WRONG = "crash", "hang", "invalid", "wrong"
 NO_STEPS = "the reference itself"
@@ -38,13 +40,26 @@ _EVERYDAY = re.compile(
     r"Op([IF](Add|Sub|Mul)|(I|S|U|FOrd)((Not)?Equal|(Less|Greater)Than(Equal)?)|Logical(And|Or|Not)|Bitwise\w+|Shift\w+"
     r"|Convert\w+|[SUF]Convert|VectorShuffle|VectorTimesScalar|CompositeInsert|Select|ControlBarrier)"
 )
+# Compilers handle the members of each set with one piece of code.
+_KIN = [
+    {f"{prefix}{sign}{name}" for sign in signs for name in names}
+    for prefix, signs, names in [
+        ("GLSL.", "SU", ("Min", "Max", "Clamp")),
+        ("GLSL.", "FN", ("Min", "Max", "Clamp")),
+        ("OpAtomic", "SU", ("Min", "Max")),
+        ("Op", "SU", ("MulExtended",)),
+    ]
+]
+# These passes share one table of rules.
 _FOLDERS = ("--ccp", "--simplify-instructions", "--fold-spec-const-op-composite")
 # With more marks than this, most are there by chance.
 _FEW_MARKS = 4
 
-# A message that only says how the process ended.
+# A message that only says how the process ended, or that a driver could not compile.
 _BARE_ENDING = re.compile(
-    r"((killed by |signal )?SIG\w+( \(.*\))?|exit(ed with)? (status|code) -?\d+|lost device)?", re.I
+    r"((killed by |signal )?SIG\w+( \(.*\))?|exit(ed with)? (status|code) -?\d+|lost device"
+    r"|vkCreate\w+ returned VK_ERROR_(UNKNOWN|INITIALIZATION_FAILED))?",
+    re.I,
 )
 _PARTICULARS = [
     (re.compile(pattern), stand_in)
@@ -84,6 +99,7 @@ class Cause:
     marks: tuple[str, ...] = ()
     # All the opcodes of a case that was reduced to the end.
     remains: tuple[str, ...] = ()
+    is_reduced: bool = False
 
     @property
     def signature(self) -> str:
@@ -98,9 +114,9 @@ class Cause:
 
     @property
     def triggers(self) -> set[str]:
-        """The marks that are rare enough to name the bug by themselves."""
+        """The marks that are rare enough to name the bug by themselves, and their kin."""
         rare = {mark for mark in self.marks if mark not in _CARRIERS and not _EVERYDAY.fullmatch(mark)}
-        return rare if len(self.marks) <= _FEW_MARKS else set()
+        return with_kin(rare) if len(self.marks) <= _FEW_MARKS else set()
 
     def as_signed(self, signature: str) -> Cause | None:
         """The cause, on this target, that a signature with no symptom tells of."""
@@ -117,7 +133,7 @@ def same_cause(one: Cause, other: Cause) -> bool:
     if one.outcome == CRASH and one.symptom and one.symptom == other.symptom:
         return True
     # Many passes can break one rule of the validator, each through a bug of its own.
-    if one.culprit and other.culprit and one.culprit != other.culprit:
+    if one.culprit and other.culprit and not is_one_pass(one.culprit, other.culprit):
         return False
     alike = _likeness(one.remains, other.remains)
     if one.symptom or other.symptom:
@@ -125,6 +141,12 @@ def same_cause(one: Cause, other: Cause) -> bool:
         if one.symptom == other.symptom or (one.culprit and other.culprit and alike >= 0.7):
             return True
         if one.triggers & other.triggers and (one.outcome == INVALID or (one.culprit and other.culprit)):
+            return True
+        if one.outcome == CRASH and one.culprit and other.culprit and _has_same_innermost_frames(one, other):
+            return True
+        # Or in words that change with the shader, though the same steps bring it on.
+        has_one_source = len(one.kinds) == 1 and (one.kinds, one.marks) == (other.kinds, other.marks)
+        if one.outcome == INVALID and has_one_source and one.is_reduced and other.is_reduced:
             return True
         # A compiler's complaint quotes types and names, which change with the shader.
         is_one_rule = _QUOTED.sub("", one.symptom) == _QUOTED.sub("", other.symptom)
@@ -141,6 +163,19 @@ def same_cause(one: Cause, other: Cause) -> bool:
     if marks and other_marks:
         return bool(marks & other_marks and kinds & other_kinds)
     return kinds == other_kinds or (bool(kinds & other_kinds) and alike >= 0.5)
+
+
+def with_kin(marks: set[str]) -> set[str]:
+    return marks.union(*[kin for kin in _KIN if kin & marks])
+
+
+def is_one_pass(one: str, other: str) -> bool:
+    return one == other or (one in _FOLDERS and other in _FOLDERS)
+
+
+def _has_same_innermost_frames(one: Cause, other: Cause) -> bool:
+    frames, others = (each.symptom.split(" < ")[:2] for each in (one, other))
+    return len(frames) == 2 and frames == others
 
 
 def share_a_faulty_pass(one: Cause, other: Cause) -> bool:
@@ -179,10 +214,12 @@ def _short_name(frame: str) -> str:
 def opcodes_of(module: Module) -> set[str]:
     """The names of the module's instructions, extended ones too, less those that every module has."""
     names = {opcode_name(opcode) for opcode, insts in module.by_opcode.items() if insts and opcode != op.ExtInst}
-    for inst in module.by_opcode.get(op.ExtInst, ()):
-        is_glsl = module.extended_set(inst) == "GLSL.std.450"
-        names.add(f"GLSL.{_GLSL_NAMES.get(inst.args[1], inst.args[1])}" if is_glsl else "OpExtInst")
-    return names - _FRAMEWORK
+    return names.union(mark_of(module, inst) for inst in module.by_opcode.get(op.ExtInst, ())) - _FRAMEWORK
+
+
+def mark_of(module: Module, inst: Inst) -> str:
+    number = glsl_instruction(module, inst)
+    return f"GLSL.{_GLSL_NAMES.get(number, number)}" if number else opcode_name(inst.op)
 
 
 def marks_among(opcodes: set[str]) -> tuple[str, ...]:

@@ -206,4 +206,5 @@ def _cause_of(finding: Finding, oracle: Oracle, case: Case, reduced: Case | None
         kinds=tuple(sorted(telling - _SUPPORTING_KINDS or telling or kinds)),
         marks=marks_among(added),
         remains=tuple(sorted(remains)),
+        is_reduced=bool(reduced and finding.reduced),
     )
