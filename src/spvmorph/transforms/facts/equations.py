@@ -94,15 +94,18 @@ class Equations:
             return [Implication(operands[0])]
         if opcode in (op.SNegate, op.LogicalNot):
             return [Implication(inner[0]) for inner in self._operands_of(operands[0], opcode)]
-        found = []
+        found, current = [], self._classes.current
         for position, inner_opcode, cancels, negated in _CANCELLATIONS.get(opcode, ()):
-            for inner in self._operands_of(operands[position], inner_opcode):
-                if inner[cancels] == operands[1 - position]:
-                    found.append(Implication(inner[1 - cancels], negated, 1 - position))
+            other = operands[1 - position]
+            # A constant that was hidden many times has as many equations, so this loop is kept lean.
+            for known_opcode, inner in self._definitions.get(operands[position], ()):
+                if known_opcode == inner_opcode and current(inner[cancels]) == other:
+                    rest = current(inner[1 - cancels])
+                    found.append(Implication(rest, negated, 1 - position))
                     if negated:
-                        twice = self._operands_of(inner[1 - cancels], op.SNegate)
+                        twice = self._operands_of(rest, op.SNegate)
                         found += [Implication(original, False, 1 - position) for (original,) in twice]
-        return found
+        return list(dict.fromkeys(found))
 
     def take_equal_conversions(self, operand: int) -> list[tuple[int, int]]:
         """Pairs of classes that are the same conversion of this one. The caller must merge them."""

@@ -75,12 +75,11 @@ class EquationInstruction(Step, number=39, attempts=8, opens=USES_SYNONYMS):
             return None
         if self.opcode == op.Bitcast and _may_lose_integer_bits(state, state.defs[self.operands[0]]):
             return f"%{self.operands[0]} holds an integer's bits, which a device may flush or quieten in a float"
-        for implied, equals in state.facts.synonyms.implied_by(self.opcode, self.operands):
-            if implied.cancelled is not None and (reason := _may_not_cancel(state, self.operands[implied.cancelled])):
+        implications = state.facts.synonyms.implied_by(self.opcode, self.operands)
+        for position in sorted({implied.cancelled for implied, _ in implications if implied.cancelled is not None}):
+            if reason := _may_not_cancel(state, self.operands[position]):
                 return reason
-            if at_stake := decoration_at_stake(state, [data[0] for data in equals]):
-                return at_stake
-        return None
+        return decoration_at_stake(state, [data[0] for _, equals in implications for data in equals])
 
     def apply(self, state: State) -> None:
         inst = Inst(self.opcode, self._result_type(state), self.fresh_id, [*self.operands])
