@@ -1,4 +1,4 @@
-"""The speed of generating and replaying, through both commands and the Python API: `pixi run bench`."""
+"""The speed of every feature, through both commands and the Python API: `pixi run bench`."""
 
 import argparse
 import json
@@ -7,8 +7,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
+from benchmarks.features import features, growth
 from benchmarks.peer import facts_for_peer
 from benchmarks.processes import SPIRV_FUZZ, SPVMORPH, cost_of, cost_of_success
 from spvmorph import api
@@ -113,29 +115,6 @@ def compare(title, references, runs, donors, folder, options):
         show("its quickest 98% of valid runs", valid[: round(len(valid) * 0.98)])
 
 
-def growth(folder):
-    """Ten times the log, then ten times the module."""
-    print("growth                            small s  large s  times   small MB  large MB")
-    small = BUNDLED / "voxel_ray_march.frag.spv"
-    for title, cases in (("log", [(small, 2000), (small, 20000)]), ("module", [(small, 1000), (LARGE[0], 1000)])):
-        costs = {}
-        for shader, steps in cases:
-            made, log, again = folder / "made.spv", folder / "made.transformations", folder / "again.spv"
-            commands = {
-                "fuzz": (SPVMORPH, "fuzz", shader, "-o", made, "--seed", 1, "--steps", steps),
-                "replay": (SPVMORPH, "replay", shader, log, "-o", again),
-                "spirv-fuzz --replay": (SPIRV_FUZZ, shader, "-o", again, f"--replay={log}"),
-                "explain": (SPVMORPH, "explain", shader, log),
-            }
-            for name, command in commands.items():
-                costs.setdefault(name, []).append(cost_of_success(*command, repeats=2))
-        for name, (first, second) in costs.items():
-            print(
-                f"  {f'{title}: {name}':30} {first.seconds:8.2f} {second.seconds:8.2f}"
-                f" {second.seconds / first.seconds:6.1f} {first.megabytes:10.0f} {second.megabytes:9.0f}"
-            )
-
-
 def start_up():
     commands = {"python -c pass": (sys.executable, "-c", "pass")}
     commands |= {f"{Path(program).name} --version": (program, "--version") for program in (SPVMORPH, SPIRV_FUZZ)}
@@ -150,18 +129,22 @@ def main():
         "--runs", type=int, default=600, help="variants of the small shaders; a fifth as many of the large"
     )
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--part", action="append", choices=["start", "small", "large", "growth"])
+    parser.add_argument("--part", action="append", choices=["start", "small", "large", "features", "growth"])
+    parser.add_argument("--feature", action="append", help="only this one, in the last two parts")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the sizes whose growth is measured")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         small, large = with_float_facts(SMALL, folder / "small"), with_float_facts(LARGE, folder / "large")
         donors = folder / "donors.txt"
         donors.write_text("\n".join(str(reference.shader.path) for reference in small))
+        fragment = Random(options.seed).choice([each.shader.path for each in small if ".frag" in each.shader.path.name])
         parts = {
             "start": start_up,
             "small": lambda: compare("small shaders", small, options.runs, donors, folder, options),
             "large": lambda: compare("the large shader", large, options.runs // 5, donors, folder, options),
-            "growth": lambda: growth(folder),
+            "features": lambda: features([(fragment, 500), (large[0].shader.path, 2000)], folder, options),
+            "growth": lambda: growth(folder, options),
         }
         for name in options.part or parts:
             parts[name]()

@@ -7,11 +7,17 @@ import sys
 from typing import NamedTuple
 
 SPVMORPH, SPIRV_FUZZ = (shutil.which(name, path=os.path.dirname(sys.executable)) for name in ("spvmorph", "spirv-fuzz"))
-# A child starts with its parent's peak memory, so a small process stands between.
+# A child starts with its parent's peak memory, so a small process stands between. It adopts orphans, such as a
+# hunt's drivers (36 is PR_SET_CHILD_SUBREAPER), so that their time counts too. Memory is that of the largest process.
 _GO_BETWEEN = """
-import os, sys
+import contextlib, ctypes, os, resource, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
 quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+_, status = os.waitpid(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+with contextlib.suppress(ChildProcessError):
+    while True:
+        os.wait()
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
