@@ -60,6 +60,13 @@ def test_every_form_of_shader_is_taken_with_its_facts(tmp_path, form):
     assert open_shader(tmp_path / "out.spv").module.big_endian == (form == "big-endian.spv")
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_assembly_gives_one_module_whatever_ends_its_lines(tmp_path, line_end):
+    text = disassemble(SHADER.read_bytes()).replace("OpSource ", 'OpSourceExtension "two\nlines"\nOpSource ')
+    (tmp_path / "a.spvasm").write_bytes(text.replace("\n", line_end).encode())
+    assert b"two\nlines" in open_shader(tmp_path / "a.spvasm").binary == assemble(text)
+
+
 def test_a_variant_needs_no_more_than_its_reference_unless_allowed(tmp_path):
     def needs(*options):
         call("fuzz", SHADER, "-o", tmp_path / "a.spv", "--seed", 1, "--only", "add_capability,raise_version", *options)

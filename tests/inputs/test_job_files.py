@@ -114,6 +114,7 @@ def test_a_file_as_windows_saves_it_gives_the_same_job(read, tmp_path):
         ({"samplers": [{"set": 1, "binding": 0, "filter": "cubic"}]}, "nearest, linear, not 'cubic'"),
         ({"inputs": [{"location": 0, "values": [1]}]}, "1 or 3 rows of 2 numbers"),
         ({"entry_point": "other"}, "the module has main"),
+        ({"entry_point": ""}, "the module has main"),
     ],
 )
 def test_a_bad_setting_is_named(read, settings, cause):
@@ -190,4 +191,5 @@ def test_only_a_graphicsfuzz_job_is_taken_from_beside_the_shader(tmp_path):
     (tmp_path / "a.json").write_text('{"$framebuffer": {"width": 4, "height": 4}}')
     (tmp_path / "b.json").write_text('{"name": "something else"}')
     assert shader_job_beside(tmp_path / "a.frag.spv") == shader_job_beside(tmp_path / "a.frag") == tmp_path / "a.json"
+    assert shader_job_beside(tmp_path / "a.FRAG") == tmp_path / "a.json"
     assert shader_job_beside(tmp_path / "b.frag.spv") is None

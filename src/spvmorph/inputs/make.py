@@ -68,8 +68,8 @@ def job_with(
 ) -> Job:
     """As `make_job`, for settings that are read already. `job_file` is only named in errors."""
     stored = settings.job
-    with blaming(job_file) if job_file and not entry_point and (stored or settings.entry_point) else nullcontext():
-        name = entry_point or (stored.entry_point if stored else settings.entry_point)
+    name = entry_point or (stored.entry_point if stored else settings.entry_point)
+    with blaming(job_file) if job_file and not entry_point and name is not None else nullcontext():
         entry = entry_point_of(module, name, stored.stage if stored else None)
     with blaming(job_file) if job_file else nullcontext():
         specialisation = dict(stored.specialisation) if stored else _specialisation(module, settings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +71,8 @@ def read_binary(path: Path, environment: str | None = None) -> bytes:
     if is_binary(data) or not data or path.suffix in (".spv", ".spv_orig"):
         return data
     with blaming(path):
-        text = data.decode("utf-8-sig")
+        # The assembler ends a comment only at \n, and would keep a \r inside a string.
+        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
         if stage := glsl_stage(path):
             from spvmorph.toolchain.glsl import compile_glsl
 
