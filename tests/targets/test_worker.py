@@ -97,6 +97,14 @@ Launcher(1024, {{}}).run(["sh", "-c", 'echo $$ $PPID "$PWD" > "{tmp_path}/told";
             ("opt::Pass::Run", "tool+0x77"),
         ),
         (
+            "libc++abi: terminating due to uncaught exception of type std::out_of_range: vector\n"
+            '  Binary file "/usr/lib/system/libsystem_c.dylib", at abort+0x7c [0x18]\n'
+            '  Binary file "/usr/lib/libc++abi.dylib", at __cxa_throw+0x5c [0x18]\n'
+            '  Binary file "/usr/local/lib/libMoltenVK.dylib", at vkCreateComputePipelines+0x10 [0x10]\n',
+            "libc++abi: terminating due to uncaught exception of type std::out_of_range: vector",
+            ("vkCreateComputePipelines",),
+        ),
+        (
             "thread '<unnamed>' panicked at naga/src/front.rs:9:2:\nindex out of bounds\n",
             "panicked at naga/src/front.rs:9:2: index out of bounds",
             (),

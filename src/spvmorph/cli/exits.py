@@ -11,9 +11,10 @@ from spvmorph.errors import SpvmorphError
 
 
 def guarded(program: str, run: Callable[[], int]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Users' names get printed, whatever the locale can encode.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # Users' names get printed, whatever the locale can encode. Windows would write files in a legacy code page.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
     try:
         status = run()
         sys.stdout.flush()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.interpret.lanes import Lanes
-from spvmorph.interpret.layouts import IS_FLOAT, WIDTH, Number
+from spvmorph.interpret.layouts import IS_FLOAT, Number
 from spvmorph.interpret.numbers.floats import admitted
 from spvmorph.interpret.races import AccessLog
 from spvmorph.interpret.values import Loose, Mask, Numbers, Scalar, anywhere, free_where, trimmed
@@ -104,7 +104,8 @@ class Storage(Memory):
         return admitted(scalar) if number in IS_FLOAT else scalar
 
     def note_store(self, address: Numbers, number: Number, origin: Numbers, mask: Mask, inst: Inst | None) -> None:
-        self.stored[address] = WIDTH[number] // (-8 if number in IS_FLOAT else 8)
+        # Not by WIDTH: on Windows NumPy has two classes of 32-bit integer, and its operations give either.
+        self.stored[address] = self.view(number).itemsize * (-1 if number in IS_FLOAT else 1)
         if inst and anywhere(origin):
             invocations = (np.flatnonzero(mask) + self.lanes.first).tolist()
             self.blame.update({at: (inst, who) for at, who in zip(address.tolist(), invocations, strict=True)})

@@ -16,6 +16,7 @@ from spvmorph.targets.description import Description, describe
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.target import Target
 from spvmorph.targets.vulkan.driver import VulkanDriver, hardware_names
+from spvmorph.toolchain.processes import require_groups
 from spvmorph.toolchain.programs import find_program
 
 _BUNDLED_DRIVERS = Path(sys.prefix, "share/vulkan/icd.d")
@@ -43,6 +44,8 @@ def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Targ
         described, target=_anchored(described.target, described), driver=_anchored(described.driver, described)
     )
     family, _, argument = described.target.partition(":")
+    if described.target != "reference":
+        require_groups("running a compiler")
     if described.command:
         from spvmorph.targets.command import Command
 
@@ -69,7 +72,7 @@ def list_targets() -> list[Listing]:
 
 def default_targets() -> list[str]:
     """Every compiler here that starts, less GPUs: a hang on one can take the screen down."""
-    return [name for name in _BUILT_IN if name != "reference" and _listing(name).default]
+    return [name for name in _BUILT_IN if _listing(name).default]
 
 
 def _listing(name: str) -> Listing:
@@ -109,7 +112,7 @@ def _driver(described: Description) -> Target | None:
 
 def _icd_file(stem: str, folders: list[Path], complaint: str) -> Path:
     for folder in folders:
-        for name in (f"{stem}_icd.{os.uname().machine}.json", f"{stem}_icd.json") if os.name == "posix" else ():
+        for name in (f"{stem}_icd.{os.uname().machine}.json", f"{stem}_icd.json"):
             if (folder / name).is_file():
                 return folder / name
     raise MissingToolError(complaint)

@@ -19,7 +19,7 @@ _CAUSES = [
         r"\S+:\d+: .*Assertion .*",
         r"^.*\b(?:[Aa]ssertion|ASSERT|LLVM ERROR|UNREACHABLE|[Uu]nreachable executed)\b.*",
         r"panicked at .*\n?.*",
-        r"^terminate called .*(?:\n\s+what\(\):.*)?",
+        r"^terminate called .*(?:\n\s+what\(\):.*)?|^libc\+\+abi: terminating .*",
         r"^(?:free|malloc|realloc|munmap_chunk)\(\): .*|^(?:double free|corrupted) .*",
     )
 ]
@@ -35,6 +35,7 @@ _FRAME_FORMS = [
 ]
 _RUNTIME = re.compile(
     r"python|lib(c|stdc\+\+|c\+\+|gcc_s|pthread|ffi|asan)[.-]|_cffi_backend|ld-linux|__(asan|interceptor)"
+    r"|Python$|libsystem_|libc\+\+abi|dyld$"  # macOS
 )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +22,8 @@ from spvmorph.toolchain.processes import NOT_STARTED
 
 # A shell reports that its program died of signal N with this status plus N.
 _SHELL_SIGNALS = 128
-_FATAL_SIGNALS = (4, 5, 6, 7, 8, 11)
+# By name, since SIGBUS has another number on macOS.
+_FATAL_SIGNALS = {each for each in signal.Signals if each.name[3:] in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "SEGV")}
 _NO_ROOM = re.compile(r"No space left on device|[Cc]ould not (write to|open) file|Failed to write file")
 # For gdb's Python. Offsets within files, unlike addresses, are the same in every run.
 _PRINT_FRAMES = """

@@ -73,7 +73,7 @@ class SpirvCross(Tool):
         if failure:
             refusal = _REFUSAL.search(failure.log)
             return Outcome("unsupported", one_line(refusal[1]), log=failure.log) if refusal else failure
-        source = text.read_text(errors="replace") if text.exists() else ""
+        source = text.read_text("utf-8", errors="replace") if text.exists() else ""
         if left_out := _LEFT_OUT.search(source):
             return Outcome("unsupported", left_out[0].removeprefix("// "))
         try:

@@ -72,7 +72,8 @@ class Validator(NamedTuple):
             flags = [f"--{option}" for option in self.options]
             run_program("spirv-val", ["--target-env", environment, *flags, "-"], words)
         except MalformedError as error:
-            if str(error).startswith("terminate called") and _DEBUG_SET in words:
+            # Each system words the abort differently, and none as the validator words an error.
+            if _DEBUG_SET in words and not str(error).startswith("error"):
                 return self.complaint(words.replace(_DEBUG_SET, _UNKNOWN_SET)) or "its debug information is invalid"
             return str(error).removeprefix("error: ")
         return None

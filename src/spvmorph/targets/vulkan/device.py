@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -17,7 +18,12 @@ _LEFT_OFF = ("robust", "protectedMemory", "CaptureReplay", "MultiDevice", "Fragm
 @cache
 def _instance() -> Any:
     application = {"pApplicationName": "spvmorph", "apiVersion": 1 << 22 | _NEWEST_MINOR << 12}
-    return get("vkCreateInstance", {"pApplicationInfo": application}, None)
+    info: dict[str, Any] = {"pApplicationInfo": application}
+    if sys.platform == "darwin":
+        # The loader hides MoltenVK, which is not conformant, from those who do not ask for it.
+        info["flags"] = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
+        info["ppEnabledExtensionNames"] = ["VK_KHR_portability_enumeration"]
+    return get("vkCreateInstance", info, None)
 
 
 def physical_devices() -> list[tuple[Any, Any]]:
