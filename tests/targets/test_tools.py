@@ -10,7 +10,7 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
-from spvmorph.targets import catalogue, glslang
+from spvmorph.targets import catalogue, glslang, naga_child
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.worker import Worker
 from spvmorph.toolchain.assembly import assemble, disassemble
@@ -212,7 +212,7 @@ def test_a_failure_of_lavapipe_under_wgpu_is_not_nagas(monkeypatch):
 
     def dying_after_the_translation(worker, timeout, function, *arguments):
         result = call(worker, timeout, function, *arguments)
-        return call(worker, timeout, os.abort) if function.__name__ == "_translate" else result
+        return call(worker, timeout, os.abort) if function is naga_child.translate else result
 
     monkeypatch.setattr(Worker, "call", dying_after_the_translation)
     assert digest(SHADER, naga.run(*case(SHADER))) == HASHES[SHADER]

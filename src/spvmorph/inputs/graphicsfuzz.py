@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 from spvmorph.errors import MalformedError
 
 # GraphicsFuzz's shaders are written for its default frame.
-_FRAME = {"width": 256, "height": 256}
+_FRAME = [256, 256]
 
 
 def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
@@ -18,12 +18,9 @@ def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
 
 
 def from_shader_job(data: dict[str, Any]) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "skip_unknown": True,
-        "buffers": [],
-        "images": [],
-        "frame": [*_FRAME.values()] if "$compute" not in data else [32, 32],
-    }
+    settings: dict[str, Any] = {"skip_unknown": True, "buffers": [], "images": []}
+    if "$compute" not in data:
+        settings["frame"] = _FRAME
     for name, entry in data.items():
         try:
             _add_entry(settings, name, entry)

@@ -25,6 +25,7 @@ from spvmorph.ir.grammar.enums import (
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.text import enumerant_name
 
 MAX_DESCRIPTORS = 1024
 RUNTIME_DESCRIPTORS = 4
@@ -32,10 +33,8 @@ RUNTIME_DESCRIPTORS = 4
 _DIMS = {
     Dim.Dim1D: "1d", Dim.Dim2D: "2d", Dim.Dim3D: "3d", Dim.Cube: "cube", Dim.Buffer: "buffer", Dim.SubpassData: "2d",
 }  # fmt: skip
-_FORMAT_NAMES = {number: name.lower() for name, number in vars(ImageFormat).items() if isinstance(number, int)}
 _DESCRIPTOR_CLASSES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
-_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
-_HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampledImage, *_ARRAYS})
+_HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampledImage, *types.ARRAYS})
 # Their values, or what they reach, are nothing that a job sets.
 _UNSET_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
 _UNSET_CAPABILITIES = {
@@ -157,7 +156,7 @@ class Interface:
         if variable.args[0] not in _DESCRIPTOR_CLASSES or Decoration.Binding not in decorations:
             return
         lengths = []
-        while held.op in _ARRAYS:
+        while held.op in types.ARRAYS:
             lengths.append(self.layouts.count(held.args[1]) if held.op == op.TypeArray else RUNTIME_DESCRIPTORS)
             held = module.defs[held.args[0]]
         if math.prod(lengths) + len(self.buffers) + len(self.images) + len(self.samplers) > MAX_DESCRIPTORS:
@@ -218,7 +217,7 @@ class Interface:
 
     def _image_use(self, image: Inst, decorations: Mapping[int, list[int]], depth: bool, fetched: bool) -> ImageUse:
         sampled_type, dim, _, arrayed, multisampled, sampled, declared = image.args[:7]
-        name = _FORMAT_NAMES[declared]
+        name = enumerant_name(ImageFormat, declared).lower()
         if declared == ImageFormat.Unknown:
             name = "depth32f" if depth else FULL_FORMATS[number_kind(self._module, sampled_type)].name
         if dim not in _DIMS or name not in FORMATS or types.width(self._module, sampled_type) != 32:

@@ -114,7 +114,7 @@ class Layouts:
             if type_id not in self._structs:
                 self._structs[type_id] = self._struct(type_id, depth)
             return self._structs[type_id]
-        if inst.op not in (op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeRuntimeArray):
+        if inst.op not in types.REPEATING:
             raise UnrunnableError(f"a buffer holds an {opcode_name(inst.op)}")
         element = self.shape(inst.args[0], decorations, depth)
         if inst.op == op.TypeVector:

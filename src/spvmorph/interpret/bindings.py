@@ -23,11 +23,10 @@ from spvmorph.interpret.values import Scalar, scalars_of, widened
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, MemorySemantics, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.types import decorations_of
+from spvmorph.ir.types import ARRAYS, decorations_of
 
 # Of an input's largest value over the triangle.
 _INTERPOLATION_ERROR = 2**-20
-_ARRAYS = (op.TypeArray, op.TypeRuntimeArray)
 
 
 def load_job(machine: Machine) -> None:
@@ -101,7 +100,7 @@ def _buffer(machine: Machine, variable: Inst, layout: Layout) -> Pointer:
     storage.aliases.add(variable.id)
     if len(storage.aliases) > 1 and storage.log and _has_several_widths(machine):
         raise UnsupportedError(f"aliases of {Place(*binding)} that may hold numbers of different widths")
-    if layout.inst.op not in _ARRAYS:
+    if layout.inst.op not in ARRAYS:
         return _fitted(storage, machine.buffer_layouts.of(layout))
     block = _fitted(storage, machine.buffer_layouts.of(layout.parts[0])).layout
     return Pointer(storage, 0, Layout(layout.inst, None, [block], count=len(storage.lengths), stride=storage.segment))
@@ -120,7 +119,7 @@ def _fitted(storage: Storage, block: Layout) -> Pointer:
 
 def _handles(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
     binding, job, wanted = _binding_of(machine, variable), machine.job, layout.size
-    while layout.inst.op in _ARRAYS:
+    while layout.inst.op in ARRAYS:
         layout = layout.parts[0]
     lists: Any = {op.TypeImage: [job.images], op.TypeSampler: [job.samplers]}.get(
         layout.inst.op, [job.images, job.samplers]

@@ -14,11 +14,11 @@ from spvmorph.interpret.values import Value
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import CONSTANTS, TYPES
+from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS, CONSTANTS, TYPES
+from spvmorph.ir.operands import words_number
 from spvmorph.ir.types import decorations_of
 
 _SPECIALISABLE = frozenset({op.SpecConstant, op.SpecConstantTrue, op.SpecConstantFalse})
-_COMPOSITES = frozenset({op.ConstantComposite, op.SpecConstantComposite})
 
 
 def declare(machine: Machine) -> None:
@@ -43,8 +43,8 @@ def declare(machine: Machine) -> None:
 def _constant(machine: Machine, inst: Inst) -> Value:
     opcode, layout = inst.op, machine.layouts[inst.type]
     if opcode == op.Constant:
-        return _number(layout, inst.args[0] | inst.args[-1] << 32)
-    if opcode in _COMPOSITES:
+        return _number(layout, words_number(inst.args))
+    if opcode in COMPOSITE_CONSTANTS:
         return concatenate(*[machine.values[part] for part in inst.args])
     if opcode in (op.ConstantTrue, op.ConstantFalse):
         return np.bool_(opcode == op.ConstantTrue)
@@ -53,7 +53,7 @@ def _constant(machine: Machine, inst: Inst) -> Value:
     if opcode in _SPECIALISABLE:
         (spec_id,) = decorations_of(machine.module, inst.id).get(Decoration.SpecId, [-1])
         given = dict(machine.job.specialisation).get(spec_id)
-        default = inst.args[0] | inst.args[-1] << 32 if inst.args else opcode == op.SpecConstantTrue
+        default = words_number(inst.args) if inst.args else opcode == op.SpecConstantTrue
         bits = default if given is None else int.from_bytes(given, "little")
         return _number(layout, bits) if inst.args else np.bool_(bits)
     if opcode == op.SpecConstantOp and inst.args[0] in DECODERS:

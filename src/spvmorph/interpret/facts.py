@@ -13,13 +13,12 @@ from spvmorph.interpret.results import Expected
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.module import Module
-from spvmorph.ir.types import decorations_of, opcode_of, pointee
+from spvmorph.ir.types import FLOAT_FORMATS, decorations_of, opcode_of, pointee
 from spvmorph.transforms.facts.file import Fact, FactBlockIsDead, FactConstantUniform
 from spvmorph.transforms.facts.uniforms import UniformElement, resolve_uniform
 
 # For each buffer. More would give a variant nothing new.
 MAX_UNIFORM_FACTS = 64
-_FLOAT_LETTERS = {4: "<f", 8: "<d"}
 _LEAST_NORMAL_FLOAT = 2.0**-126
 
 
@@ -66,8 +65,8 @@ def _plain_numbers(block: Shape, data: bytes) -> Iterator[tuple[tuple[int, ...],
                 break
             pending.append(((*indices, index), offset + part.offset, part.shape))
         number = data[offset : offset + shape.size]
-        if shape.kind in ("int", "uint", "float") and len(number) in _FLOAT_LETTERS:
-            size = abs(struct.unpack(_FLOAT_LETTERS[len(number)], number)[0])
+        if shape.kind in ("int", "uint", "float") and len(number) in (4, 8):
+            size = abs(struct.unpack(FLOAT_FORMATS[8 * len(number)], number)[0])
             if shape.kind != "float" or not any(number) or size >= _LEAST_NORMAL_FLOAT:
                 yield indices, number
 

@@ -11,6 +11,7 @@ from spvmorph.inputs.job import FRAGMENT_DEPTH, Job
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.values import Numbers
 from spvmorph.ir.grammar.enums import BuiltIn
+from spvmorph.ir.text import enumerant_name
 
 # Fragments or vertices in a batch. More would cost memory and gain no speed.
 _BATCH = 4096
@@ -113,8 +114,7 @@ class Invocations:
                 return (index // size,)
             case BuiltIn.SubgroupLocalInvocationId:
                 return (index % size,)
-        name = next((name for name, number in vars(BuiltIn).items() if number == built_in), built_in)
-        raise UnsupportedError(f"the built-in {name} is not supported")
+        raise UnsupportedError(f"the built-in {enumerant_name(BuiltIn, built_in)} is not supported")
 
 
 def ballot_words(bits: Numbers) -> tuple[Numbers, ...]:

@@ -14,7 +14,7 @@ from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
-from spvmorph.ir.types import decorations_of
+from spvmorph.ir.types import REPEATING, decorations_of
 
 # A NumPy scalar class.
 Number = Any
@@ -27,7 +27,6 @@ WIDTH: dict[Number, int] = {number: bits for table in (SIGNED, UNSIGNED, FLOATS)
 IS_FLOAT = frozenset(FLOATS.values())
 # Images and samplers are numbers too: their places in the job's lists.
 HANDLE = np.int32
-_REPEATING = (op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeRuntimeArray)
 
 
 class Layout:
@@ -108,7 +107,7 @@ def value_layout(inst: Inst, known: dict[int, Layout], array_length: int) -> Lay
         return Layout(inst, HANDLE)
     if opcode == op.TypeSampledImage:
         return Layout(inst, HANDLE, [Layout(inst, HANDLE)], count=2, stride=1)
-    if opcode in _REPEATING:
+    if opcode in REPEATING:
         element = known[args[0]]
         count = args[1] if opcode in (op.TypeVector, op.TypeMatrix) else array_length
         return Layout(inst, element.number, [element], count=count, stride=element.size)

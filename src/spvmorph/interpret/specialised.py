@@ -14,9 +14,9 @@ from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.results import UndefinedBehaviourError
 from spvmorph.ir.grammar import op
 from spvmorph.ir.module import Module
+from spvmorph.ir.opcodes import COMPOSITE_BUILDERS
 from spvmorph.ir.operands import opcode_name
 
-_BUILDING = (op.CompositeConstruct, op.ConstantComposite, op.SpecConstantComposite)
 # Which operand is the composite. Its indices follow.
 _INDEXING = {op.CompositeExtract: 0, op.CompositeInsert: 1}
 
@@ -33,7 +33,7 @@ def specialised_complaint(module: Module, job: Job) -> str | None:
     except UndefinedBehaviourError as error:
         return str(error)
     layouts = machine.layouts
-    for inst in (inst for opcode in _BUILDING for inst in module.by_opcode[opcode]):
+    for inst in (inst for opcode in COMPOSITE_BUILDERS for inst in module.by_opcode[opcode]):
         if defs[inst.type].op == op.TypeArray and inst.type in layouts and len(inst.args) != layouts[inst.type].count:
             sizes = f"{len(inst.args)} elements to an array of {layouts[inst.type].count}"
             return f"once specialised, the {opcode_name(inst.op)} %{inst.id} gives {sizes}"
@@ -48,5 +48,5 @@ def _is_within(whole: Layout, indices: list[int]) -> bool:
     for index in indices:
         if index >= whole.count:
             return False
-        whole = whole.locate([index])[1]
+        whole = whole.part(index)[1]
     return True

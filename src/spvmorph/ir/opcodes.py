@@ -37,6 +37,7 @@ SPEC_CONSTANTS = named("OpSpecConstant")
 CONSTANTS = named("OpConstant") | SPEC_CONSTANTS
 FIXED_CONSTANTS = frozenset({op.Constant, op.ConstantComposite, op.ConstantTrue, op.ConstantFalse, op.ConstantNull})
 COMPOSITE_CONSTANTS = frozenset({op.ConstantComposite, op.SpecConstantComposite})
+COMPOSITE_BUILDERS = (op.CompositeConstruct, op.ConstantComposite, op.SpecConstantComposite)
 PLAIN_CHAINS = (op.AccessChain, op.InBoundsAccessChain)
 ACCESS_CHAINS = frozenset({op.AccessChain, op.InBoundsAccessChain, op.PtrAccessChain, op.InBoundsPtrAccessChain})
 ATOMICS = named("OpAtomic")

@@ -12,7 +12,7 @@ from spvmorph.ir.nodes import Inst
 SCALARS = frozenset({op.TypeBool, op.TypeInt, op.TypeFloat})
 COMPOSITES = frozenset({op.TypeVector, op.TypeMatrix, op.TypeArray, op.TypeStruct})
 ARRAYS = frozenset({op.TypeArray, op.TypeRuntimeArray})
-_REPEATING = ARRAYS | {op.TypeVector, op.TypeMatrix}
+REPEATING = ARRAYS | {op.TypeVector, op.TypeMatrix}
 # The codes that `struct` has for IEEE 754 floats, by width.
 FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 _WHOLE_ID_DECORATIONS = frozenset({op.Decorate, op.DecorateId, op.DecorateString})
@@ -86,7 +86,7 @@ def part_count(module: Index, type_id: int) -> int:
 def element_type(module: Index, type_id: int) -> int:
     """The one type of all the parts of a vector, matrix, array or runtime array."""
     inst = module.defs.get(type_id)
-    return inst.args[0] if inst and inst.op in _REPEATING else 0
+    return inst.args[0] if inst and inst.op in REPEATING else 0
 
 
 def part_type(module: Index, type_id: int, indices: Iterable[int]) -> int:
@@ -105,7 +105,7 @@ def nested_types(module: Index, type_id: int) -> list[int]:
     seen = {type_id}
     for outer in found:
         inst = module.defs[outer]
-        for inner in inst.args if inst.op == op.TypeStruct else inst.args[: inst.op in _REPEATING]:
+        for inner in inst.args if inst.op == op.TypeStruct else inst.args[: inst.op in REPEATING]:
             if inner not in seen:
                 seen.add(inner)
                 found.append(inner)

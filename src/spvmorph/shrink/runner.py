@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import time
-from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeVar
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.ir.binary import MAGIC, MAX_ID_BOUND
@@ -186,11 +185,6 @@ def _key(binary: bytes) -> bytes:
 
 
 def _with_other_bound(binary: bytes) -> bytes:
-    words = array("I", binary[:16])
-    swapped = words[0] != MAGIC
-    if swapped:
-        words.byteswap()
-    words[3] = min(words[3] + 1, MAX_ID_BOUND)
-    if swapped:
-        words.byteswap()
-    return words.tobytes() + binary[16:]
+    order: Literal["little", "big"] = "big" if binary[0] == MAGIC >> 24 else "little"
+    bound = min(int.from_bytes(binary[12:16], order) + 1, MAX_ID_BOUND)
+    return binary[:12] + bound.to_bytes(4, order) + binary[16:]

@@ -229,6 +229,8 @@ def _check_expressible(job: Job) -> None:
     def is_plain(image: Image) -> bool:
         return image.kind != "input" and image.dim in ("1d", "2d", "3d") and not image.arrayed and image.samples == 1
 
+    if job.unrunnable:
+        raise UnrunnableError(job.unrunnable)
     limits = {
         "buffer addresses": job.pointees,
         "cube, array or multisampled images, texel buffers or input attachments": not all(map(is_plain, job.images)),
@@ -237,5 +239,5 @@ def _check_expressible(job: Job) -> None:
         "gaps between attachments": [slot.location for slot in job.attachments] != [*range(len(job.attachments))],
     }
     for what, met in limits.items():
-        if job.unrunnable or met:
-            raise UnrunnableError(job.unrunnable or f"the export to Amber has no {what}")
+        if met:
+            raise UnrunnableError(f"the export to Amber has no {what}")

@@ -59,10 +59,8 @@ class Description:
 
     @property
     def features(self) -> Features:
-        named = self.capabilities and {"Shader", "Matrix", *self.capabilities}
-        numbers = frozenset(
-            number for number, name in CAPABILITY_NAMES.items() if name in (named or ("Shader", "Matrix"))
-        )
+        named = {"Shader", "Matrix", *(self.capabilities or ())}
+        numbers = frozenset(number for number, name in CAPABILITY_NAMES.items() if name in named)
         return Features(
             None if self.capabilities is None else numbers,
             None if self.extensions is None else frozenset(self.extensions),

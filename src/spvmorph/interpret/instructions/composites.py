@@ -13,8 +13,7 @@ from spvmorph.interpret.numbers.formulas import select
 from spvmorph.interpret.values import Scalar, Value, exactly, scalars_of
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
-
-_UNDEFINED_COMPONENT = 0xFFFFFFFF
+from spvmorph.ir.operands import UNDEFINED_LANE
 
 
 def _copy(machine: Machine, inst: Inst) -> Step:
@@ -63,10 +62,8 @@ def _insert(machine: Machine, inst: Inst) -> Step:
 
 
 def _shuffle(machine: Machine, inst: Inst) -> Step:
-    pick = itemgetter(*[-1 if index == _UNDEFINED_COMPONENT else index for index in inst.args[2:]])
-    undefined = (
-        (machine.filled(machine.layouts[inst.type].parts[0], inst.id),) if _UNDEFINED_COMPONENT in inst.args else ()
-    )
+    pick = itemgetter(*[-1 if index == UNDEFINED_LANE else index for index in inst.args[2:]])
+    undefined = (machine.filled(machine.layouts[inst.type].parts[0], inst.id),) if UNDEFINED_LANE in inst.args else ()
     return assigning(machine, inst, lambda first, second: pick(first + second + undefined), inst.args[:2])
 
 

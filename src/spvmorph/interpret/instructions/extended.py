@@ -23,8 +23,7 @@ from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.values import Operation, Scalar, Value, exactly, scalars_of
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.nodes import Inst
-
-_NAMES = {number: name for name, number in vars(glsl).items() if isinstance(number, int)}
+from spvmorph.ir.text import enumerant_name
 
 
 def _in_two_parts(first: Operation, second: Callable[[Number, Scalar], Scalar]) -> Decoder:
@@ -137,7 +136,7 @@ def _extended(machine: Machine, inst: Inst) -> Step | None:
     if name != "GLSL.std.450":
         raise UnsupportedError(f"instruction {number} of {name} is not supported")
     if number not in GLSL_DECODERS:
-        raise UnsupportedError(f"{name}'s {_NAMES.get(number, number)} is not supported")
+        raise UnsupportedError(f"{name}'s {enumerant_name(glsl, number)} is not supported")
     return GLSL_DECODERS[number](machine, inst)
 
 

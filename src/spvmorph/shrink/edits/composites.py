@@ -9,14 +9,12 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import TYPES
+from spvmorph.ir.opcodes import COMPOSITE_BUILDERS, PLAIN_CHAINS, TYPES
 from spvmorph.shrink.edits.draft import Cut, Draft, Sites
 
 # Where the indices start. The composite, or the pointer to it, stands just before them.
-_CHAINS = {op.AccessChain: 1, op.InBoundsAccessChain: 1}
-_FIRST_INDEX = _CHAINS | {op.CompositeExtract: 1, op.CompositeInsert: 2}
+_FIRST_INDEX = dict.fromkeys(PLAIN_CHAINS, 1) | {op.CompositeExtract: 1, op.CompositeInsert: 2}
 _FORMATTED = (StorageClass.Input, StorageClass.Output)
-_BUILDERS = (op.CompositeConstruct, op.ConstantComposite, op.SpecConstantComposite)
 _OF_MEMBERS = (op.MemberName, op.MemberDecorate, op.MemberDecorateString)
 
 
@@ -27,7 +25,7 @@ def _indexings(module: Module) -> Iterator[tuple[int, Inst, int, int | None]]:
             outer = types.type_of(module, inst.args[first - 1])
             outer = types.pointee(module, outer) or outer
             for at in range(first, len(inst.args)):
-                index = types.constant_bits(module, inst.args[at]) if opcode in _CHAINS else inst.args[at]
+                index = types.constant_bits(module, inst.args[at]) if opcode in PLAIN_CHAINS else inst.args[at]
                 yield outer, inst, at, index
                 outer = types.element_type(module, outer) or types.part_type(module, outer, [index or 0])
 
@@ -48,14 +46,14 @@ def _drop_member(draft: Draft, struct: Inst, from_end: int) -> None:
     for inst, at, index in indexings:
         if index > member:
             index_type = types.type_of(module, inst.args[at])
-            lower = draft.declared(op.Constant, index_type, index - 1) if inst.op in _CHAINS else index - 1
+            lower = draft.declared(op.Constant, index_type, index - 1) if inst.op in PLAIN_CHAINS else index - 1
             module.set_arg(inst, at, lower)
     for user in module.users[struct.id][:]:
         if user.op in _OF_MEMBERS and user.args[1] == member:
             draft.remove(user)
         elif user.op in _OF_MEMBERS and user.args[1] > member:
             module.set_arg(user, 1, user.args[1] - 1)
-    for inst in [struct, *(value for value in module.by_type[struct.id] if value.op in _BUILDERS)]:
+    for inst in [struct, *(value for value in module.by_type[struct.id] if value.op in COMPOSITE_BUILDERS)]:
         module.rewrite(inst, inst.op, inst.args[:member] + inst.args[member + 1 :])
 
 
@@ -111,7 +109,7 @@ def _flatten_values(draft: Draft, composite: int) -> None:
         if len(inst.args) == _FIRST_INDEX[inst.op]:
             draft.replace(inst, inst.args[0])
     for value in module.by_type[composite][:]:
-        if value.op in _BUILDERS or value.op == op.VectorShuffle:
+        if value.op in COMPOSITE_BUILDERS or value.op == op.VectorShuffle:
             draft.replace(value, value.args[0])
 
 

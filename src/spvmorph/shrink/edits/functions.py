@@ -6,7 +6,7 @@ from spvmorph.ir import types
 from spvmorph.ir.calls import call_sites, is_entry_point
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
-from spvmorph.ir.nodes import Function, Inst
+from spvmorph.ir.nodes import Function, Inst, instruction_count
 from spvmorph.ir.opcodes import RETURNS
 from spvmorph.shrink.edits.draft import Cut, Draft, Sites
 
@@ -14,7 +14,7 @@ from spvmorph.shrink.edits.draft import Cut, Draft, Sites
 def _callees(draft: Draft) -> list[Function]:
     """Smallest first: the largest is the likeliest to hold the trigger."""
     functions = [function for function in draft.module.functions if function.blocks and not is_entry_point(function)]
-    return sorted(functions, key=lambda function: sum(len(block.insts) for block in function.blocks))
+    return sorted(functions, key=lambda function: instruction_count(function.blocks))
 
 
 def _called(draft: Draft) -> Sites:

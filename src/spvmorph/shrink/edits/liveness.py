@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from spvmorph.ir.constructs import structural_successors
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import GLOBALS, Module
@@ -84,10 +85,9 @@ class Liveness:
 
 def spread(reached: set[Block], start: Block) -> None:
     """Add the blocks that branches and merge instructions lead to from `start`."""
-    blocks, pending = start.function.module.blocks, [start]
+    pending = [start]
     while pending:
         block = pending.pop()
         if block not in reached:
             reached.add(block)
-            merge = block.merge
-            pending += [blocks[label] for label in block.successor_ids + (merge.used_ids if merge else [])]
+            pending += structural_successors(block)
