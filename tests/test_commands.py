@@ -143,6 +143,14 @@ def test_bad_source_is_named(name, text, cause, tmp_path, capsys):
     assert cause in line
 
 
+def test_a_byte_order_mark_in_an_included_file_is_named(tmp_path, capsys):
+    (tmp_path / "b.h").write_bytes("void main() {}".encode("utf-8-sig"))
+    (tmp_path / "a.comp").write_text('#version 450\n#extension GL_GOOGLE_include_directive : require\n#include "b.h"\n')
+    assert call("fuzz", tmp_path / "a.comp", "-o", tmp_path / "out.spv") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "b.h" in line and "byte-order mark" in line
+
+
 def test_an_invalid_module_with_debug_information_is_named(tmp_path, capsys):
     """The validator's library aborts on such a module."""
     path = tmp_path / "a.spv"

@@ -12,7 +12,7 @@ from spvmorph.ir.module import GLOBALS, SECTION_OF
 from spvmorph.ir.operands import words_string
 from spvmorph.targets.target import Features
 
-CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if isinstance(number, int)}
+CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if not name.startswith("_")}
 
 
 class Needs(NamedTuple):

@@ -22,5 +22,8 @@ def compile_glsl(text: str, stage: str, environment: str | None = None, includes
             run_program("glslangValidator", [*arguments, "-o", str(output)], text.encode())
         except MalformedError as error:
             errors = [line for line in str(error).splitlines() if line.startswith("ERROR")]
-            raise MalformedError(errors[0].strip() if errors else str(error)) from None
+            complaint = errors[0].strip() if errors else str(error)
+            # It opens included files itself, and quotes only the first byte of a mark.
+            advice = "; save it as UTF-8 with no byte-order mark" * (":1: '\ufffd'" in complaint)
+            raise MalformedError(complaint + advice) from None
         return output.read_bytes()
