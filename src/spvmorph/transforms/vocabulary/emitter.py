@@ -11,6 +11,7 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, StorageClass
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import FIXED_CONSTANTS, SPEC_CONSTANTS
 from spvmorph.transforms.record import fresh
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step
@@ -119,3 +120,19 @@ class Emitter:
 
     def int32(self, value: int, signed: bool = False) -> int:
         return self.numbers(self.type(op.TypeInt, 32, int(signed)), [value])
+
+
+class ConstantEmitter(Emitter):
+    """Writes each operation as a specialisation constant, with the ids of another emitter."""
+
+    def __init__(self, code: Emitter) -> None:
+        vars(self).update(vars(code))
+
+    @staticmethod
+    def takes(value: Inst) -> bool:
+        return value.op in FIXED_CONSTANTS or value.op in SPEC_CONSTANTS
+
+    def emit(self, opcode: int, type_id: int, *args: int) -> int:
+        if opcode == op.CompositeConstruct:
+            return self.declare(op.SpecConstantComposite, type_id, *args)
+        return self.declare(op.SpecConstantOp, type_id, opcode, *args)

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import FIXED_CONSTANTS, SPEC_CONSTANTS
 from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.arithmetic.terms import ConstantEmitter
 from spvmorph.transforms.record import Record, literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
-from spvmorph.transforms.vocabulary.emitter import Emitter
+from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _WAYS = ("INSERTED", "SHUFFLED", "SHUFFLED_SECOND", "OVERWRITTEN", "SELECTED", "CONSTRUCTED", "DYNAMIC", "WRAPPED")
 INSERTED, SHUFFLED, SHUFFLED_SECOND, OVERWRITTEN, SELECTED, CONSTRUCTED, DYNAMIC, WRAPPED = range(8)
@@ -46,7 +44,7 @@ class LaneRoundTrip(Detour, number=1018, attempts=6, opens=("obfuscate_constants
         ways = _ways(state, self.as_constants)
         return (
             _is_scalar(state, value)
-            and (not self.as_constants or _is_constant(value))
+            and (not self.as_constants or ConstantEmitter.takes(value))
             and 0 < len(self.moves) <= _MAX_MOVES
             and all(0 <= move.way < ways and 0 <= move.filler <= UNDEFINED for move in self.moves)
             and all(0 <= move.place < move.lanes and 2 <= move.lanes <= 4 for move in self.moves)
@@ -61,7 +59,7 @@ class LaneRoundTrip(Detour, number=1018, attempts=6, opens=("obfuscate_constants
     @classmethod
     def propose(cls, gen: Builder) -> None:
         use, value = random_use(gen, _is_scalar)
-        as_constants = _is_constant(value) and not gen.freedom.wgsl and gen.chance(0.4)
+        as_constants = ConstantEmitter.takes(value) and not gen.freedom.wgsl and gen.chance(0.4)
         ways = min(_ways(gen.state, as_constants), WRAPPED if gen.freedom.wgsl else len(_WAYS))
         sizes = [2 + gen.below(3) for _ in range(2 + gen.below(_MAX_MOVES - 1))]
         moves = [Move(gen.below(ways), lanes, gen.below(lanes), gen.below(len(_FILLERS))) for lanes in sizes]
@@ -70,10 +68,6 @@ class LaneRoundTrip(Detour, number=1018, attempts=6, opens=("obfuscate_constants
 
 def _is_scalar(state: State, value: Inst) -> bool:
     return state.defs[value.type].op in types.SCALARS
-
-
-def _is_constant(value: Inst) -> bool:
-    return value.op in FIXED_CONSTANTS or value.op in SPEC_CONSTANTS
 
 
 def _ways(state: State, as_constants: bool) -> int:

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import FIXED_CONSTANTS, SPEC_CONSTANTS
+from spvmorph.ir.opcodes import FIXED_CONSTANTS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.arithmetic import identities
-from spvmorph.transforms.kinds.arithmetic.terms import ConstantEmitter, Term
+from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
-from spvmorph.transforms.vocabulary.emitter import Emitter
+from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _OPENS = ("obfuscate_constants", "integer_identity", "resize_round_trip", "spec_constant_expression")
 _INTEGER, _PLAIN, _BOOLEAN = (
@@ -98,7 +98,7 @@ class SpecConstantExpression(Detour, number=1012, attempts=8, opens=_OPENS):
 
     @staticmethod
     def _rows(state: State, value: Inst) -> list[identities.Identity]:
-        if value.op not in FIXED_CONSTANTS and value.op not in SPEC_CONSTANTS:
+        if not ConstantEmitter.takes(value):
             return []
         return _PLAIN if _is_integer(state, value) else _BOOLEAN if _is_boolean(state, value) else []
 

@@ -6,21 +6,9 @@ from collections.abc import Sequence
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.transforms.vocabulary.emitter import Emitter
+from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _LOGICAL = {op.BitwiseAnd: op.LogicalAnd, op.BitwiseOr: op.LogicalOr, op.BitwiseXor: op.LogicalNotEqual}
-
-
-class ConstantEmitter(Emitter):
-    """Writes each operation as a specialisation constant, with the ids of another emitter."""
-
-    def __init__(self, code: Emitter) -> None:
-        vars(self).update(vars(code))
-
-    def emit(self, opcode: int, type_id: int, *args: int) -> int:
-        if opcode == op.CompositeConstruct:
-            return self.declare(op.SpecConstantComposite, type_id, *args)
-        return self.declare(op.SpecConstantOp, type_id, opcode, *args)
 
 
 class Term:

@@ -9,14 +9,13 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import FIXED_CONSTANTS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.arithmetic.terms import ConstantEmitter
 from spvmorph.transforms.kinds.storage import nests, scratch
 from spvmorph.transforms.kinds.storage.nests import Wrapping
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.detour import Detour, random_use
-from spvmorph.transforms.vocabulary.emitter import Emitter
+from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _WRITES = ("AT_ONCE", "BY_LAYERS", "CONSTRUCTED")
 AT_ONCE, BY_LAYERS, CONSTRUCTED = range(3)
