@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
@@ -17,6 +18,7 @@ from spvmorph.transforms.vocabulary.replaceable import takes_equal_value
 from spvmorph.transforms.vocabulary.sites import Use
 
 _DRAWS = 10
+_MAX_SCALARS = 16
 
 
 class Detour(EmittingStep):
@@ -49,13 +51,28 @@ class Detour(EmittingStep):
         state.module.set_arg(user, self.use.position, self.detour(code, state.defs[self.use.value]))
 
 
+def is_unmarked(state: State, value: Inst) -> bool:
+    """Whether an equal value would lose nothing that this one has: no decoration, and no irrelevance."""
+    return (
+        value.op not in (op.Function, op.Undef)
+        and value.id not in state.module.decorations
+        and not state.facts.is_irrelevant(value.id)
+    )
+
+
+def is_word(state: State, value: Inst) -> bool:
+    return types.is_int32(state.module, value.type)
+
+
+def is_small_value(state: State, value: Inst) -> bool:
+    return rules.is_small(state, value.type, _MAX_SCALARS)
+
+
 def _is_open(state: State, user: Inst, position: int) -> bool:
     value = state.defs[user.args[position]]
     return (
         rules.is_plain(state, value.type)
-        and value.op not in (op.Function, op.Undef)
-        and value.id not in state.module.decorations
-        and not state.facts.is_irrelevant(value.id)
+        and is_unmarked(state, value)
         and takes_equal_value(state, user, position)
         and is_reachable(before_use(user, position).home)
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
@@ -13,7 +12,7 @@ from spvmorph.transforms.kinds.declare.requirement_kinds import require_capabili
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_word, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
 
 _ROWS, _NAMES = list(FLOAT.values()), list(FLOAT)
@@ -28,7 +27,7 @@ class FloatIdentity(Detour, number=1017, attempts=6, opens=("obfuscate_constants
 
     def fits(self, state: State, value: Inst) -> bool:
         return (
-            _is_word(state, value)
+            is_word(state, value)
             and rules.allows_number(state, op.TypeFloat, self.width)
             and 0 <= self.identity < len(FLOAT if self.width == 32 else ANY_WIDTH)
             and 1 <= self.constant <= MOST_K
@@ -43,7 +42,7 @@ class FloatIdentity(Detour, number=1017, attempts=6, opens=("obfuscate_constants
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        use, _ = random_use(gen, _is_word)
+        use, _ = random_use(gen, is_word)
         row, width = gen.below(len(FLOAT)), gen.pick((16, 32, 32, 32, 64))
         capability = rules.ARITHMETIC_CAPABILITIES.get((op.TypeFloat, width))
         if row < len(ANY_WIDTH) and capability in gen.freedom.capabilities:
@@ -51,7 +50,3 @@ class FloatIdentity(Detour, number=1017, attempts=6, opens=("obfuscate_constants
         else:
             width = 32
         gen.take(cls([], [], use, row, width, 1 + gen.below(MOST_K)))
-
-
-def _is_word(state: State, value: Inst) -> bool:
-    return types.is_int32(state.module, value.type)

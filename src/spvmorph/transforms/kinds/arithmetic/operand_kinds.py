@@ -15,7 +15,7 @@ from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_word, random_use
 from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _OPENS = ("obfuscate_constants", "integer_identity", "resize_round_trip", "spec_constant_expression")
@@ -187,7 +187,7 @@ class PackRoundTrip(Detour, number=1015, attempts=4, opens=_OPENS, share=0.3):
     """Sends two small fields of a 32-bit integer operand through PackHalf2x16 and UnpackHalf2x16."""
 
     def fits(self, state: State, value: Inst) -> bool:
-        return types.is_int32(state.module, value.type)
+        return is_word(state, value)
 
     def detour(self, code: Emitter, value: Inst) -> int:
         x = Term(code, value.id).unsigned

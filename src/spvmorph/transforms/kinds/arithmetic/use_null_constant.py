@@ -7,11 +7,8 @@ from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_small_value, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
-
-_MAX_SCALARS = 16
 
 
 class UseNullConstant(Detour, number=1020, attempts=8, opens=("flip_signedness",), share=0.4):
@@ -36,7 +33,7 @@ class UseNullConstant(Detour, number=1020, attempts=8, opens=("flip_signedness",
 
 
 def _holds_zero(state: State, value: Inst) -> bool:
-    is_small = value.op != op.ConstantComposite or rules.is_small(state, value.type, _MAX_SCALARS)
+    is_small = value.op != op.ConstantComposite or is_small_value(state, value)
     return is_small and any(_zeros(state, value))
 
 

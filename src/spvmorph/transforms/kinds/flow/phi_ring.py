@@ -11,12 +11,11 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.flow.loop_detour import LoopDetour
 from spvmorph.transforms.record import Record, literal, ref
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.detour import random_use
+from spvmorph.transforms.vocabulary.detour import is_small_value, random_use
 from spvmorph.transforms.vocabulary.editor import Editor
 from spvmorph.transforms.vocabulary.emitter import Emitter
 
-_MAX_SIZE, _MAX_TURNS, _MAX_SCALARS = 4, 3, 16
+_MAX_SIZE, _MAX_TURNS = 4, 3
 
 
 class RingLoop(Record):
@@ -26,10 +25,6 @@ class RingLoop(Record):
     # Neither is ever taken.
     has_break: bool = literal(3)
     has_continue: bool = literal(4)
-
-
-def _is_small(state: State, value: Inst) -> bool:
-    return rules.traits(state, value.type).scalars <= _MAX_SCALARS
 
 
 class PassThroughPhiRing(
@@ -45,7 +40,7 @@ class PassThroughPhiRing(
         return (
             0 < self.size <= _MAX_SIZE
             and all(0 < loop.turns <= _MAX_TURNS for loop in self.loops)
-            and _is_small(state, value)
+            and is_small_value(state, value)
             and self.has_room(state, len(self.loops))
         )
 
@@ -63,7 +58,7 @@ class PassThroughPhiRing(
             RingLoop(1 + gen.below(_MAX_TURNS), gen.chance(), gen.chance(0.3), gen.chance(0.3))
             for _ in range(1 + gen.chance(0.4))
         ]
-        gen.take(cls([], [], random_use(gen, _is_small)[0], gen.pick((1, 2, 2, 2, 3, _MAX_SIZE)), loops))
+        gen.take(cls([], [], random_use(gen, is_small_value)[0], gen.pick((1, 2, 2, 2, 3, _MAX_SIZE)), loops))
 
 
 def _decoy(code: Emitter, type_id: int, number: int) -> int:

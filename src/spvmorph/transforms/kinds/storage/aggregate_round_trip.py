@@ -13,8 +13,7 @@ from spvmorph.transforms.kinds.storage import nests, scratch
 from spvmorph.transforms.kinds.storage.nests import Wrapping
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
-from spvmorph.transforms.vocabulary import rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_small_value, random_use
 from spvmorph.transforms.vocabulary.emitter import ConstantEmitter, Emitter
 
 _WRITES = ("AT_ONCE", "BY_LAYERS", "CONSTRUCTED")
@@ -74,7 +73,7 @@ class AggregateRoundTrip(
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        use, value = random_use(gen, lambda state, value: rules.is_small(state, value.type, 16))
+        use, value = random_use(gen, is_small_value)
         layers, may_fold = nests.random_layers(gen, value.type), value.op in FIXED_CONSTANTS and not gen.freedom.wgsl
         route = gen.pick((DIRECT, DIRECT, THROUGH_CALL, *[AS_CONSTANTS] * may_fold))
         write, overwritten = gen.below(len(_WRITES)), gen.below(len(layers) + 1)

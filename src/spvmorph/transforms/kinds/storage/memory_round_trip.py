@@ -15,7 +15,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import is_exact
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_small_value, is_word, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
 from spvmorph.transforms.vocabulary.placement import available_before, before_use
 
@@ -62,7 +62,7 @@ class MemoryRoundTrip(
         steer = state.defs.get(self.steer)
         return (
             steer is not None
-            and _is_word(state, steer)
+            and _is_bare_word(state, steer)
             and available_before(steer, site)
             and self.write != INSERTED
             and not self.reads_whole
@@ -115,20 +115,20 @@ class MemoryRoundTrip(
     @classmethod
     def propose(cls, gen: Builder) -> None:
         state = gen.state
-        use, value = random_use(gen, lambda state, value: 0 < rules.traits(state, value.type).scalars <= 16)
+        use, value = random_use(gen, is_small_value)
         site = before_use(use.user.get(gen.module), use.position)
         layers = nests.random_layers(gen, value.type)
         ways = LOGICAL + (_allows_logical_copy(state, layers) and not gen.freedom.wgsl)
         copies = [gen.below(ways) for _ in range(gen.pick((0, 1, 1, 2)))]
         write, reads_whole, steer = gen.below(len(_WRITES)), gen.chance(0.25), 0
         if write != INSERTED and not reads_whole and gen.chance(0.7):
-            words = [inst for inst in gen.nearby(site) if _is_word(state, inst)]
+            words = [inst for inst in gen.nearby(site) if _is_bare_word(state, inst)]
             steer = next((inst.id for inst in gen.shuffled(words)[:3] if is_exact(state, inst)), 0)
         gen.take(cls([], [], use, scratch.random_class(gen, site), layers, write, copies, reads_whole, steer))
 
 
-def _is_word(state: State, value: Inst) -> bool:
-    return types.is_int32(state.module, value.type) and scratch.is_bare(state, value)
+def _is_bare_word(state: State, value: Inst) -> bool:
+    return is_word(state, value) and scratch.is_bare(state, value)
 
 
 def _allows_logical_copy(state: State, layers: Sequence[Wrapping]) -> bool:

@@ -12,6 +12,7 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.definedness import undefined_source
+from spvmorph.transforms.vocabulary.detour import is_unmarked
 from spvmorph.transforms.vocabulary.emitter import Emitter
 
 SHAPES = ("STRUCT", "ARRAY", "VECTOR_OR_MATRIX")
@@ -26,13 +27,8 @@ def is_storable(state: State, type_id: int) -> bool:
 
 
 def is_bare(state: State, value: Inst) -> bool:
-    """Whether it may pass through a variable with nothing lost: no decoration, and no irrelevance."""
-    return (
-        is_storable(state, value.type)
-        and value.op not in (op.Function, op.Undef)
-        and value.id not in state.module.decorations
-        and not state.facts.is_irrelevant(value.id)
-    )
+    """Whether it may pass through a variable with nothing lost."""
+    return is_storable(state, value.type) and is_unmarked(state, value)
 
 
 def may_keep(state: State, storage_class: int, site: Inst) -> bool:

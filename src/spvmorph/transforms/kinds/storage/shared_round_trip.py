@@ -14,7 +14,7 @@ from spvmorph.transforms.kinds.storage import scratch
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
-from spvmorph.transforms.vocabulary.detour import Detour, random_use
+from spvmorph.transforms.vocabulary.detour import Detour, is_word, random_use
 from spvmorph.transforms.vocabulary.emitter import Emitter
 
 # The least maxComputeSharedMemorySize that Vulkan allows.
@@ -73,7 +73,7 @@ class SharedRoundTrip(
             and 0 <= self.slot < len(_SLOTS)
             and 0 <= self.write < len(_WRITES)
             and 0 <= self.read < len(_READS)
-            and (_takes_atomics(state, value) or not (self.write or self.read))
+            and (is_word(state, value) or not (self.write or self.read))
             and scratch.is_storable(state, value.type)
             and rules.can_hold(state, StorageClass.Workgroup, value.type)
             and memory.may_borrow(state, StorageClass.Workgroup, site)
@@ -118,14 +118,10 @@ class SharedRoundTrip(
         # WGSL would take what comes back to differ between invocations, and forbids atomics on plain memory.
         if gen.freedom.wgsl or not gen.state.remembered(_invocations, 0):
             return
-        accept: Callable[[State, Inst], bool] = _takes_atomics if gen.chance(0.6) else scratch.is_bare
+        accept: Callable[[State, Inst], bool] = is_word if gen.chance(0.6) else scratch.is_bare
         use, _ = random_use(gen, accept)
-        ways = (gen.below(len(_WRITES)), gen.below(len(_READS))) if accept is _takes_atomics else (0, 0)
+        ways = (gen.below(len(_WRITES)), gen.below(len(_READS))) if accept is is_word else (0, 0)
         gen.take(cls([], [], use, gen.below(len(_SLOTS)), *ways))
-
-
-def _takes_atomics(state: State, value: Inst) -> bool:
-    return types.is_int32(state.module, value.type)
 
 
 def _atomic(code: Emitter, opcode: int, type_id: int, slot: int, operand: int, comparator: int = 0) -> int:
