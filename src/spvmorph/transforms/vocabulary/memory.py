@@ -188,10 +188,7 @@ def may_borrow(state: State, storage_class: int, site: Inst) -> bool:
 def add_own_variable(state: State, site: Inst, result: int, storage_class: int, initialiser: int) -> None:
     """Declare a Function or Private variable for use at `site`. Its pointer type must be there."""
     pointer_type = state.module.find(op.TypePointer, 0, storage_class, state.defs[initialiser].type)
-    if storage_class == StorageClass.Private:
-        rules.add_global_variable(state, result, pointer_type, initialiser)
-    else:
-        rules.add_local_variable(state, site.home.function, result, pointer_type, initialiser)
+    rules.add_variable(state, site, result, pointer_type, initialiser)
 
 
 def is_copyable(state: State, target: Inst, source: Inst) -> bool:

@@ -173,6 +173,14 @@ def add_local_variable(state: State, function: Function, result: int, pointer_ty
     state.module.insert(function.blocks[0], 0, Inst(op.Variable, pointer_type, result, args))
 
 
+def add_variable(state: State, site: Inst, result: int, pointer_type: int, initialiser: int = 0) -> None:
+    """Declare a Function, Private or Workgroup variable for use at `site`."""
+    if state.defs[pointer_type].args[0] == StorageClass.Function:
+        add_local_variable(state, site.home.function, result, pointer_type, initialiser)
+    else:
+        add_global_variable(state, result, pointer_type, initialiser)
+
+
 def may_use_global(state: State, variable: Inst, function: Function) -> bool:
     """Whether the function may name a module-level variable without widening any entry point's interface.
 

@@ -69,10 +69,7 @@ def composite_type(code: Emitter, shape: int, parts: Sequence[int]) -> int:
 
 def new_variable(code: Emitter, storage_class: int, pointee: int, initialiser: int = 0) -> int:
     pointer_type, variable = code.type(op.TypePointer, storage_class, pointee), code.fresh()
-    if storage_class == StorageClass.Function:
-        rules.add_local_variable(code.state, code.site.home.function, variable, pointer_type, initialiser)
-    else:
-        rules.add_global_variable(code.state, variable, pointer_type, initialiser)
+    rules.add_variable(code.state, code.site, variable, pointer_type, initialiser)
     return variable
 
 
