@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from random import Random
 
 from spvmorph.errors import MalformedError
@@ -16,8 +15,6 @@ from spvmorph.transforms.facts.uniforms import KnownUniform
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.vocabulary.placement import belongs_in_entry_block
 from spvmorph.transforms.vocabulary.rules import may_use_global
-
-_FLOAT_ONE = 0x3F800000
 
 
 def render_red(reference: Reference) -> bytes:
@@ -36,7 +33,7 @@ def render_red(reference: Reference) -> bytes:
     entry = module.function_by_id[entries[0].args[1]].blocks[0]
     staying = [position + 1 for position, inst in enumerate(entry.insts) if belongs_in_entry_block(module, inst)]
     body = module.split(entry.insts[max(staying, default=0)], gen.fresh())
-    zero, one = (gen.number(gen.float_type(), bits) for bits in (0, _FLOAT_ONE))
+    zero, one = (gen.number(gen.float_type(), types.float_bits(value, 32)) for value in (0, 1))
     red = Inst(op.CompositeConstruct, vec4, gen.fresh(), [one, zero, zero, one])
     module.insert_before(entry.terminator, red, Inst(op.Store, 0, 0, [outputs[0].id, red.id]))
     never = _false_condition(gen, entry)
@@ -50,7 +47,7 @@ def render_red(reference: Reference) -> bytes:
 def _false_condition(gen: Builder, block: Block) -> int:
     """A comparison of two float uniforms, which a compiler cannot fold; plain false if there are not two."""
     by_value = {
-        struct.unpack("<f", struct.pack("<I", *known.words))[0]: known
+        types.float_value(known.words[0], 32): known
         for known in gen.facts.uniforms
         if known.type == gen.float_type() and may_use_global(gen.state, gen.defs[known.variable], block.function)
     }

@@ -101,7 +101,7 @@ class Domains:
         if effects.glsl_instruction(module, inst) == glsl.NClamp:
             low, high = (self._constant_bounds(self.definition(bound)) for bound in inst.args[3:])
             return (low[0], high[1]) if low and high else (-inf, inf)
-        if module.defs[types.lane_type(module, inst.type)].op != op.TypeInt:
+        if types.lane_opcode(module, inst.type) != op.TypeInt:
             return -inf, inf
         least, most = 0, (1 << types.width(module, inst.type)) - 1
         if inst.op == op.BitwiseOr and self._constant_bounds(self.definition(inst.args[1])) == (1, 1):

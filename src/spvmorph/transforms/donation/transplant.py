@@ -211,7 +211,7 @@ class Transplant:
         if opcode == op.VectorShuffle:
             args[2:] = [0 if lane == UNDEFINED_LANE else lane for lane in args[2:]]
         elif opcode == op.Select and host.version < rules.SPIRV_1_4:
-            is_lanewise = host.defs[types.lane_type(host, inst.type)].op in types.SCALARS
+            is_lanewise = types.lane_opcode(host, inst.type) in types.SCALARS
             return is_lanewise and types.lane_count(host, self._type_of(args[0])) == types.lane_count(host, inst.type)
         elif opcode == op.CopyObject:
             return self._type_of(args[0]) == inst.type
@@ -249,7 +249,7 @@ class Transplant:
         for demand in self._domains.unmet(inst):
             value = inst.args[demand.position]
             type_id = self._type_of(value)
-            if self._host.defs[types.lane_type(self._host, type_id)].op == op.TypeInt:
+            if types.lane_opcode(self._host, type_id) == op.TypeInt:
                 inst.args[demand.position] = self._mask(value, type_id, demand)
             elif self._glsl:
                 inst.args[demand.position] = self._clamp(value, type_id, demand)

@@ -51,7 +51,7 @@ class Implication(NamedTuple):
 def is_well_typed(module: Module, result_type: int, opcode: int, operands: Sequence[int]) -> bool:
     """Whether the opcode is one of an equation, and all its values have the lanes that it needs, of one size."""
     all_types = [*[types.type_of(module, operand) for operand in operands], result_type]
-    lanes = tuple([types.opcode_of(module, types.lane_type(module, type_id)) for type_id in all_types])
+    lanes = tuple([types.lane_opcode(module, type_id) for type_id in all_types])
     return lanes in _SIGNATURES.get(opcode, ()) and all(
         types.lane_count(module, type_id) == types.lane_count(module, result_type)
         and types.width(module, type_id) == types.width(module, result_type)

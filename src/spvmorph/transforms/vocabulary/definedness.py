@@ -68,7 +68,7 @@ def _first_doubt(state: State, value: int, doubts_floats: bool = False) -> Inst 
     for current in pending:
         inst = defs[current]
         sources = _sources(state, inst)
-        if sources is None or (doubts_floats and defs[types.lane_type(state.module, inst.type)].op == op.TypeFloat):
+        if sources is None or (doubts_floats and types.lane_opcode(state.module, inst.type) == op.TypeFloat):
             return inst
         for source in sources:
             # An operand may be a type, as that of OpConstantSizeOfEXT is.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability, Decoration, StorageClass
-from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import ACCESS_CHAINS, ATOMICS, PLAIN_CHAINS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
@@ -14,6 +14,7 @@ from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import memory, rules
 from spvmorph.transforms.vocabulary.decorations import MEANINGFUL_DECORATIONS, decorate
+from spvmorph.transforms.vocabulary.editor import Editor
 from spvmorph.transforms.vocabulary.effects import root_of
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.memory import class_of, find_pointer, pointee_of
@@ -37,7 +38,7 @@ class _PointerDetour(EmittingStep):
     def fits(self, state: State, pointer: Inst, access: Inst) -> bool:
         raise NotImplementedError
 
-    def detour(self, code: Emitter, pointer: Inst) -> int:
+    def detour(self, code: Editor, pointer: Inst) -> int:
         raise NotImplementedError
 
     def applies(self, state: State) -> bool:
@@ -55,7 +56,7 @@ class _PointerDetour(EmittingStep):
 
     def apply(self, state: State) -> None:
         access = self.use.user.get(state.module)
-        state.module.set_arg(access, 0, self.detour(Emitter(state, self, access), state.defs[self.use.value]))
+        state.module.set_arg(access, 0, self.detour(Editor(state, self, access), state.defs[self.use.value]))
 
 
 def _may_vary(state: State, pointer: Inst) -> bool:
@@ -111,7 +112,7 @@ class VariablePointer(
             and (not self.decoy or _is_decoy(state, self.decoy, pointer, access))
         )
 
-    def detour(self, code: Emitter, pointer: Inst) -> int:
+    def detour(self, code: Editor, pointer: Inst) -> int:
         if self.form == STEPPED:
             return _stepped(code, pointer)
         if self.form == RETURNED:
@@ -203,13 +204,13 @@ def _stepped(code: Emitter, element: Inst) -> int:
     return code.emit(op.PtrAccessChain, element.type, first, element.args[-1])
 
 
-def _joined(code: Emitter, pointer: Inst, decoy: int) -> int:
-    module, head = code.module, code.site.home
-    tail, arm = module.split(code.site, code.fresh()), code.fresh()
-    module.insert_block_after(head, Block(arm, [Inst(op.Branch, 0, 0, [tail.id])]))
-    module.rewrite(head.terminator, op.BranchConditional, [code.boolean(True), arm, tail.id])
-    module.insert_before(head.terminator, Inst(op.SelectionMerge, 0, 0, [tail.id, 0]))
-    return code.emit(op.Phi, pointer.type, pointer.id, arm, decoy, head.id)
+def _joined(code: Editor, pointer: Inst, decoy: int) -> int:
+    head = code.site.home
+    tail, arm = code.module.split(code.site, code.fresh()), code.block_after(head)
+    code.jump(arm, tail)
+    code.fork(head, code.boolean(True), arm, tail)
+    code.head_selection(head, tail)
+    return code.phi(tail, pointer.type, {arm: pointer.id, head: decoy}).id
 
 
 class AddressRoundTrip(_PointerDetour, number=1073, attempts=4, opens=("integer_identity",), share=0.3):
@@ -227,7 +228,7 @@ class AddressRoundTrip(_PointerDetour, number=1073, attempts=4, opens=("integer_
             and not state.remembered(_promises_no_aliases, 0)
         )
 
-    def detour(self, code: Emitter, pointer: Inst) -> int:
+    def detour(self, code: Editor, pointer: Inst) -> int:
         if self.as_words:
             words = code.vector_type(code.type(op.TypeInt, 32, 0), 2)
             return code.emit(op.Bitcast, pointer.type, code.emit(op.Bitcast, words, pointer.id))

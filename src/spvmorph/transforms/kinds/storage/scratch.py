@@ -56,7 +56,7 @@ def row_opcode(state: State, type_id: int) -> int:
     """OpTypeVector or OpTypeMatrix, if a few values of the type make one; else 0."""
     if state.defs[type_id].op in types.SCALARS:
         return op.TypeVector
-    return op.TypeMatrix if state.defs[types.lane_type(state.module, type_id)].op == op.TypeFloat else 0
+    return op.TypeMatrix if types.lane_opcode(state.module, type_id) == op.TypeFloat else 0
 
 
 def composite_type(code: Emitter, shape: int, parts: Sequence[int]) -> int:
