@@ -107,7 +107,7 @@ class Sampler:
         return self.pick(insts[first : len(insts) - (block.merge is not None)])
 
     def usable(self, value: Inst, site: Inst) -> bool:
-        """Whether the instruction is a defined value that one before `site` may use."""
+        """Whether the instruction is a value that one before `site` may use. It may have undefined parts."""
         return self._is_value(value, site) and available_before(value, site)
 
     def value(self, site: Inst, accept: Accept | None = None) -> Inst:

@@ -1,1 +1,1 @@
-"""Spell integers, booleans and constants as expressions that a compiler must fold."""
+"""Spell operands and integer operations as expressions that a compiler must fold."""

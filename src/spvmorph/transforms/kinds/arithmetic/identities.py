@@ -1,6 +1,6 @@
 """Expressions in a value x and a constant k that equal x, bit for bit, whatever the two are.
 
-No row has undefined behaviour: divisors, shifts and field bounds come from k alone, and are kept in range.
+No row has undefined behaviour: divisors and field bounds come from k alone, and they and all shifts are kept in range.
 Vulkan leaves OpSRem and OpSMod undefined for negative operands, so those get none. Logs name a row by its place in
 its table: add rows at the end only.
 """
