@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import KNOWN_SHAPES, UNRESOLVED, Block, Function, Inst
@@ -91,18 +92,32 @@ class Index:
         for marker in inst.prefix:
             self._enter(marker)
 
-    def _leave(self, inst: Inst) -> None:
+    def _leave(self, inst: Inst, drop: Callable[[list[Inst], Inst], None] = list.remove) -> None:
         if inst.id:
             del self.defs[inst.id]
             if inst.type:
-                self.by_type[inst.type].remove(inst)
-        self.by_opcode[inst.op].remove(inst)
+                drop(self.by_type[inst.type], inst)
+        drop(self.by_opcode[inst.op], inst)
         for at in inst.refs:
-            self.users[inst.args[at]].remove(inst)
+            drop(self.users[inst.args[at]], inst)
         if inst.op in _SPECIALLY_INDEXED:
             self._leave_special(inst)
         for marker in inst.prefix:
-            self._leave(marker)
+            self._leave(marker, drop)
+
+    def _leave_together(self, insts: Iterable[Inst]) -> None:
+        """Each list is gone through once, and not once for each instruction."""
+        gone: set[Inst] = set()
+        tables: dict[int, list[Inst]] = {}
+
+        def drop_later(table: list[Inst], inst: Inst) -> None:
+            gone.add(inst)
+            tables[id(table)] = table
+
+        for inst in insts:
+            self._leave(inst, drop_later)
+        for table in tables.values():
+            table[:] = filterfalse(gone.__contains__, table)
 
     def _enter_special(self, inst: Inst) -> None:
         if inst.op in DECORATIONS:

@@ -281,12 +281,15 @@ class Module(Index):
         position = blocks.index(earlier)
         self.move_block(block, earlier.function, position + (blocks.index(block) > position))
 
-    def remove_block(self, block: Block) -> None:
-        block.function.blocks.remove(block)
-        block.function.note_control_change(edges=True)
-        del self.blocks[block.id]
-        for inst in [block.label, *block.insts]:
-            self._discard(inst)
+    def remove_blocks(self, function: Function, blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            del self.blocks[block.id]
+        function.blocks[:] = [block for block in function.blocks if block.id in self.blocks]
+        function.note_control_change(edges=True)
+        insts = [inst for block in blocks for inst in (block.label, *block.insts)]
+        self._leave_together(insts)
+        for inst in insts:
+            self._disown(inst)
 
     # Functions
 
@@ -355,6 +358,9 @@ class Module(Index):
 
     def _discard(self, inst: Inst) -> None:
         self._leave(inst)
+        self._disown(inst)
+
+    def _disown(self, inst: Inst) -> None:
         inst.block = None
         if inst.id:
             self.forget(inst.id)

@@ -216,8 +216,8 @@ class Draft:
             for inst in [inst for block in lost for inst in block.insts if inst.id]:
                 if self.holds(inst) and any(user.block in reached for user in module.users.get(inst.id, ())):
                     self.release(inst)
-            for block in lost:
-                module.remove_block(block)
+            if lost:
+                module.remove_blocks(function, lost)
         self._rewired.clear()
 
     def _mend_phis(self, block: Block, sources: list[int]) -> None:
