@@ -2,8 +2,9 @@
 
 import pytest
 
+from spvmorph.transforms.facts.file import FactIdIsIrrelevant
 from spvmorph.transforms.kinds.arithmetic.flip_signedness import FlipSignedness
-from spvmorph.transforms.replay import INAPPLICABLE
+from spvmorph.transforms.replay import HAZARDOUS, INAPPLICABLE
 from tests.kinds.test_storage_kinds import kernel
 from tests.support import after, assert_holds, outcome
 
@@ -31,3 +32,8 @@ def test_a_result_or_an_operand_becomes_signed(place, lines):
 )
 def test_refusals(code, place, parts):
     assert outcome(kernel(code, **parts), FlipSignedness([], [], 40, place)) == INAPPLICABLE
+
+
+def test_an_irrelevant_divisor_is_not_hidden_behind_a_cast():
+    reference = kernel("%41 = OpIAdd %4 %22 %8 | %40 = OpSDiv %4 %10 %41", facts=[FactIdIsIrrelevant(41)])
+    assert outcome(reference, FlipSignedness([], [], 40, 2)) == HAZARDOUS

@@ -10,8 +10,9 @@ from spvmorph.ir.grammar import op
 from spvmorph.transforms.kinds.arithmetic import float_identity
 from spvmorph.transforms.kinds.arithmetic.float_identities import ANY_WIDTH, FLOAT, MOST_K, MOST_X
 from spvmorph.transforms.kinds.arithmetic.float_identity import FloatIdentity
-from spvmorph.transforms.replay import INAPPLICABLE
-from spvmorph.transforms.vocabulary.sites import Use
+from spvmorph.transforms.kinds.regions.flatten_conditional_branch import FlattenConditionalBranch
+from spvmorph.transforms.replay import APPLIED, HAZARDOUS, INAPPLICABLE
+from spvmorph.transforms.vocabulary.sites import Site, Use
 from tests.kinds.test_storage_kinds import STORED_VALUE, kernel
 from tests.support import outcome
 from tests.targets.opened import target
@@ -55,3 +56,14 @@ def test_a_row_whose_rounding_could_show_is_seen(monkeypatch):
 @pytest.mark.parametrize(("row", "width", "k"), [(len(FLOAT), 32, 1), (len(ANY_WIDTH), 16, 1), (0, 8, 1), (0, 32, 0)])
 def test_refusals(row, width, k):
     assert outcome(COUNTING, FloatIdentity([], [], STORED_VALUE, row, width, k)) == INAPPLICABLE
+
+
+def test_the_conversion_back_is_not_made_to_run_where_it_did_not():
+    """Out of range it is undefined behaviour, even if nothing uses the result."""
+    reference = kernel(
+        """%41 = OpULessThan %5 %22 %10 | OpSelectionMerge %43 None | OpBranchConditional %41 %42 %43 | %42 = OpLabel
+        %44 = OpIAdd %4 %22 %8 | OpBranch %43 | %43 = OpLabel | %40 = OpPhi %4 %44 %42 %7 %20"""
+    )
+    flatten, detour = FlattenConditionalBranch(20, True, 0, 0, 0, []), Use(22, Site(44, op.IAdd, 0), 0)
+    assert outcome(reference, flatten) == APPLIED
+    assert outcome(reference, FloatIdentity([], [], detour, 0, 32, 4), flatten) == HAZARDOUS

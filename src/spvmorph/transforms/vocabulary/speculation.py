@@ -13,20 +13,27 @@ from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary.effects import CONVERGENT, INTEGER_DIVISIONS, functions_executing
 
 _SIGNED_DIVISIONS = frozenset({op.SDiv, op.SRem, op.SMod})
-_PARTIAL = INTEGER_DIVISIONS | DYNAMIC_LANES | ACCESS_CHAINS
+_TO_INTEGER = frozenset({op.ConvertFToU, op.ConvertFToS})
+# What each may do that is undefined behaviour.
+_FAULTS = (
+    dict.fromkeys(INTEGER_DIVISIONS, "divide by zero or overflow")
+    | dict.fromkeys(DYNAMIC_LANES | ACCESS_CHAINS, "index out of range")
+    | dict.fromkeys(_TO_INTEGER, "convert a float that is out of range")
+)
 
 
 def speculation_hazard(state: State, insts: Iterable[Inst]) -> str | None:
     """The hazard of running these for any operands, even if their results go unused."""
     for inst in insts:
-        if inst.op in _PARTIAL and not _is_always_defined(state, inst):
-            fault = "divide by zero or overflow" if inst.op in INTEGER_DIVISIONS else "index out of range"
-            return f"%{inst.id} would run where it did not, and may {fault}"
+        if inst.op in _FAULTS and not _is_always_defined(state, inst):
+            return f"%{inst.id} would run where it did not, and may {_FAULTS[inst.op]}"
     return None
 
 
 def _is_always_defined(state: State, inst: Inst) -> bool:
     module = state.module
+    if inst.op in _TO_INTEGER:
+        return False
     if inst.op in INTEGER_DIVISIONS:
         divisor = state.defs[inst.args[1]]
         lanes = types.constant_lanes(divisor)

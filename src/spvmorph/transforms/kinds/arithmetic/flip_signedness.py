@@ -11,8 +11,10 @@ from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
+from spvmorph.transforms.vocabulary.definedness import TOTAL
 from spvmorph.transforms.vocabulary.effects import glsl_instruction
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
+from spvmorph.transforms.vocabulary.placement import is_dead
 
 # The places that may have either signedness: 0 for the result, and then the operands from 1.
 _PLACES: dict[int, tuple[int, ...]] = {
@@ -44,6 +46,13 @@ class FlipSignedness(EmittingStep, number=1019, attempts=12, opens=("integer_ide
             return False
         value = state.defs[inst.args[self.place - 1]] if self.place else inst
         return rules.is_plain(state, value.type) and state.module.decorations.keys().isdisjoint([inst.id, value.id])
+
+    def hazard(self, state: State) -> str | None:
+        inst = state.defs[self.operation_id]
+        operand = inst.args[self.place - 1]
+        if self.place and inst.op not in TOTAL and operand in state.facts.irrelevant_ids and not is_dead(state, inst):
+            return f"%{operand} is irrelevant, and behind a cast a later step may give it a value that is not safe here"
+        return None
 
     def apply(self, state: State) -> None:
         module, inst = state.module, state.defs[self.operation_id]
