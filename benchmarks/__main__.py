@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -124,7 +125,7 @@ def start_up():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", help="Khronos's spirv-fuzz, to measure beside ours")
+    parser.add_argument("--peer", type=os.path.abspath, help="Khronos's spirv-fuzz, to measure beside ours")
     parser.add_argument(
         "--runs", type=int, default=600, help="variants of the small shaders; a fifth as many of the large"
     )

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from typing import NamedTuple
 
 SPVMORPH, SPIRV_FUZZ = (shutil.which(name, path=os.path.dirname(sys.executable)) for name in ("spvmorph", "spirv-fuzz"))
@@ -34,7 +35,10 @@ def cost_of(*command, cpu_limit=600):
     # Installed programs start from cached bytecode.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     go_between = [sys.executable, "-IS", "-c", _GO_BETWEEN, *limits, *map(str, command)]
-    status, seconds, kilobytes = subprocess.run(go_between, capture_output=True, env=environment).stdout.split()
+    # The peer's shrinker leaves its candidates in the working folder.
+    with tempfile.TemporaryDirectory() as scratch:
+        done = subprocess.run(go_between, capture_output=True, env=environment, cwd=scratch)
+    status, seconds, kilobytes = done.stdout.split()
     return Cost(int(status), float(seconds), int(kilobytes) / 1024)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from spvmorph.cli.main import main as spvmorph
 from spvmorph.cli.spirv_fuzz import main
+from spvmorph.generate.donors import donor_paths
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.assembly import assemble, disassemble
@@ -118,6 +119,12 @@ def test_a_missing_donor_is_named_with_its_line(folder, capsys):
     (folder / "donors").write_text("\nnowhere.spv\n")
     assert call("--donors=donors") == 1
     assert "donors: line 2: no such donor: nowhere.spv" in capsys.readouterr().err
+
+
+def test_a_donors_path_may_be_in_quotes(tmp_path):
+    (tmp_path / "a b.spv").touch()
+    (tmp_path / "donors").write_text('"a b.spv"\r\n')
+    assert donor_paths(tmp_path / "donors") == [tmp_path / "a b.spv"]
 
 
 def test_the_families_that_it_starts_without_hold_none_of_its_passes():

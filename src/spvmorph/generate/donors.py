@@ -23,7 +23,8 @@ def donor_paths(source: Path) -> list[Path]:
         return [source]
     paths = []
     for number, line in enumerate(read_text(source).splitlines(), 1):
-        if name := line.strip():
+        # Windows copies a path in quotes.
+        if name := line.strip().strip('"'):
             # spirv-fuzz reads a relative path from the working folder.
             found = [path for path in (Path(name), source.parent / name) if os.path.isfile(path)]
             if not found:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.text import assembly_line
@@ -38,10 +40,10 @@ class JournalledModule(Module):
         self._gone.discard(inst)
         super()._enter(inst)
 
-    def _leave(self, inst: Inst) -> None:
+    def _leave(self, inst: Inst, drop: Callable[[list[Inst], Inst], None] = list.remove) -> None:
         self._touch(inst)
         self._gone.add(inst)
-        super()._leave(inst)
+        super()._leave(inst, drop)
 
     def _set_word(self, inst: Inst, position: int, word: int) -> None:
         self._touch(inst)
