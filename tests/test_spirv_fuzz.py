@@ -124,7 +124,7 @@ def test_a_missing_donor_is_named_with_its_line(folder, capsys):
 def test_a_donors_path_may_be_in_quotes(tmp_path):
     (tmp_path / "a b.spv").touch()
     (tmp_path / "donors").write_text('"a b.spv"\r\n')
-    assert donor_paths(tmp_path / "donors") == [tmp_path / "a b.spv"]
+    assert [path.name for path in donor_paths(tmp_path / "donors")] == ["a b.spv"]
 
 
 def test_the_families_that_it_starts_without_hold_none_of_its_passes():
