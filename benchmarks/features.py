@@ -90,7 +90,7 @@ def commands_for(case, folder, peer):
 
     def run_on(target):
         return {
-            "spvmorph": (SPVMORPH, "run", variant, "--target", target),
+            "spvmorph": (SPVMORPH, "run", variant, "--target", target, "--timeout", 300),
             "API": script(f"assert api.run(api.load(shader), target={target!r}).status == 'ok'", variant),
         }
 
