@@ -50,6 +50,11 @@ class Case(NamedTuple):
     def log(self):
         return self.variant.with_suffix(".transformations")
 
+    @property
+    def found(self):
+        """The folder of a hunt that finds the planted bug."""
+        return self.variant.with_suffix(".found")
+
 
 def case_of(shader, steps, folder, first_seed):
     reference, variant = api.load(shader), folder / f"{shader.stem}-{steps}.spv"
@@ -77,7 +82,7 @@ def scaled_shader(pieces, as_functions, folder):
 def commands_for(case, folder, peer):
     """By feature, a command for each of `INTERFACES` that has it. The peer of `reduce` is spirv-reduce."""
     shader, variant, log, out, hunted = case.shader, case.variant, case.log, folder / "out.spv", folder / "hunted"
-    found, copies = variant.with_suffix(".found"), ("--only", "add_copy_memory,split_block")
+    found, copies = case.found, ("--only", "add_copy_memory,split_block")
 
     def script(line, shader=shader):
         return sys.executable, "-c", PRELUDE + line, shader, log, out, TEST
@@ -130,6 +135,7 @@ def commands_for(case, folder, peer):
 
 def costs_of(case, folder, peer=None, interfaces=INTERFACES, only=()):
     """Each feature's name, and its costs by interface."""
+    shutil.rmtree(case.found, ignore_errors=True)
     for feature, commands in commands_for(case, folder, peer).items():
         if only and not feature.startswith(tuple(only)):
             continue
