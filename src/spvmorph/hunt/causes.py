@@ -10,6 +10,7 @@ from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.text import enumerant_name
 from spvmorph.transforms.vocabulary.effects import glsl_instruction
 
 CRASH, HANG, INVALID, WRONG = "crash", "hang", "invalid", "wrong"
@@ -18,7 +19,6 @@ NO_STEPS = "the reference itself"
 UNTOLD = "not yet shrunk"
 _TOP_FRAMES = 3
 _LONGEST_SYMPTOM = 160
-_GLSL_NAMES = {number: name for name, number in vars(glsl).items() if name[0].isupper() and isinstance(number, int)}
 
 # No reduced case is without these, so they say nothing of its cause.
 _FRAMEWORK = frozenset(f"Op{name}" for name in [
@@ -219,7 +219,7 @@ def opcodes_of(module: Module) -> set[str]:
 
 def mark_of(module: Module, inst: Inst) -> str:
     number = glsl_instruction(module, inst)
-    return f"GLSL.{_GLSL_NAMES.get(number, number)}" if number else opcode_name(inst.op)
+    return f"GLSL.{enumerant_name(glsl, number)}" if number else opcode_name(inst.op)
 
 
 def marks_among(opcodes: set[str]) -> tuple[str, ...]:

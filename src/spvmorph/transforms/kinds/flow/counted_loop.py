@@ -9,6 +9,7 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import LoopControl
 from spvmorph.ir.nodes import Block, Inst
+from spvmorph.ir.opcodes import SHIFTS
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.kinds.flow.loop_detour import LoopDetour
@@ -21,7 +22,6 @@ _MAX_TURNS, _TRIES = 4, 8
 _SHAPES = ("TESTS_IN_HEADER", "TESTS_AFTER_HEADER", "TESTS_LAST", "TESTS_LAST_BEFORE_ADVANCING")
 IN_HEADER, AFTER_HEADER, LAST, LAST_BEFORE_ADVANCING = range(4)
 _CONTROLS = (0, LoopControl.Unroll, LoopControl.DontUnroll)
-_SHIFTS = (op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArithmetic)
 # Each opcode's operation, and whether it reads its operands as signed.
 _ADVANCES: dict[int, tuple[Callable[[int, int], int], bool]] = {
     op.IAdd: (operator.add, False), op.ISub: (operator.sub, False), op.IMul: (operator.mul, False),
@@ -77,7 +77,7 @@ class PassThroughCountedLoop(LoopDetour, number=1044, attempts=3, opens=("unroll
         return (
             _is_integer(state, value)
             and advance.opcode in _ADVANCES
-            and (advance.opcode not in _SHIFTS or (0 <= advance.word < width and not advance.constant_first))
+            and (advance.opcode not in SHIFTS or (0 <= advance.word < width and not advance.constant_first))
             and self.test.opcode in _COMPARISONS
             and self.guard.opcode in (0, *_COMPARISONS)
             and 0 <= self.shape <= LAST_BEFORE_ADVANCING
@@ -152,8 +152,8 @@ class PassThroughCountedLoop(LoopDetour, number=1044, attempts=3, opens=("unroll
         top = 1 << min(width, 32) - 1
         start = gen.pick((0, 0, 1, 2, 7, -1, -3, top - 2, top + 1)) % (1 << 32)
         opcode = gen.pick((op.IAdd, op.IAdd, op.IAdd, op.ISub, *_ADVANCES))
-        stride = gen.pick((1, 2, 3) if opcode in _SHIFTS else (1, 1, 2, 3, -1, -2, top >> 1)) % (1 << 32)
-        advance = CounterOperation(opcode, stride, opcode not in _SHIFTS and gen.chance(0.2))
+        stride = gen.pick((1, 2, 3) if opcode in SHIFTS else (1, 1, 2, 3, -1, -2, top >> 1)) % (1 << 32)
+        advance = CounterOperation(opcode, stride, opcode not in SHIFTS and gen.chance(0.2))
         passed = [types.signed(start, 32)]
         for _ in range(_MAX_TURNS):
             passed.append(advance.of_number(passed[-1], width))
