@@ -39,9 +39,14 @@ _HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampl
 _UNSET_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
 _UNSET_CAPABILITIES = {
     Capability.DescriptorHeapEXT: "descriptor heaps",
+    Capability.RayQueryKHR: "ray queries",
     Capability.UntypedPointersKHR: "untyped pointers",
     Capability.FragmentBarycentricKHR: "barycentric coordinates",
 }
+
+
+class _OnlyCompiledError(UnrunnableError):
+    """A job can describe the descriptor, and cannot fill it."""
 
 
 class BufferUse(NamedTuple):
@@ -76,6 +81,8 @@ class Interface:
         self.unrunnable = "" if self.stage in RUNNABLE_STAGES else f"{self.stage} shaders are only compiled"
         # Why a stored job cannot run it either.
         self.unfit = self.unrunnable
+        # Why no job describes all that it uses, so that not even a pipeline can be made for it.
+        self.incomplete = ""
         self.buffers: dict[Place, BufferUse] = {}
         self.images: dict[Place, ImageUse] = {}
         # Whether each sampler compares.
@@ -93,13 +100,16 @@ class Interface:
             try:
                 self._add_variable(variable)
             except UnrunnableError as error:
-                self.cannot_run(str(error) * used[variable])
+                if used[variable]:
+                    self.cannot_run(str(error))
+                    self.incomplete = self.incomplete or ("" if isinstance(error, _OnlyCompiledError) else str(error))
         self._even_out()
         try:
             if self.stage in RUNNABLE_STAGES:
                 self._add_stage(entry)
         except UnrunnableError as error:
             self.cannot_run(str(error))
+            self.incomplete = self.incomplete or str(error)
 
     def cannot_run(self, reason: str, even_on_a_stored_job: bool = True) -> None:
         self.unrunnable = self.unrunnable or reason
@@ -152,7 +162,7 @@ class Interface:
         if variable.args[0] == StorageClass.PushConstant and self.push_constants is None:
             self.push_constants = self.layouts.shape(held.id)
         if variable.args[0] == StorageClass.Workgroup and self._uses(variable.id):
-            self.shared_bytes += self.layouts.packed_size(held.id)
+            self.shared_bytes += self.layouts.padded_size(held.id)
         if variable.args[0] not in _DESCRIPTOR_CLASSES or Decoration.Binding not in decorations:
             return
         lengths = []
@@ -169,7 +179,7 @@ class Interface:
             raise UnrunnableError(f"{first} is both a buffer and something else")
         elif held.op == op.TypeAccelerationStructureKHR:
             self.acceleration_structures += places
-            raise UnrunnableError("it reads an acceleration structure")
+            raise _OnlyCompiledError("it reads an acceleration structure")
         elif (
             held.op in (op.TypeImage, op.TypeSampler, op.TypeSampledImage) and first not in self.acceleration_structures
         ):
@@ -206,14 +216,17 @@ class Interface:
             for place in places:
                 if place in self.samplers and not use.takes_sampler:
                     raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
-                if self.images.setdefault(place, use)[:6] != use[:6]:
-                    raise UnrunnableError(f"{place} is declared as two kinds of image")
+                known = self.images.setdefault(place, use)
+                if (known.kind, known.dim == "buffer") != (use.kind, use.dim == "buffer"):
+                    raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
+                if known[:6] != use[:6] and self._uses(variable.id):
+                    self.cannot_run(f"{place} is declared as two kinds of image")
         if held.op == op.TypeSampler or (held.op == op.TypeSampledImage and use.dim != "buffer"):
             if not all(self.images[place].takes_sampler for place in places if place in self.images):
                 raise UnrunnableError(f"{places[0]} is declared as two kinds of descriptor")
             self.samplers |= {place: True in compares or self.samplers.get(place, False) for place in places}
             if len(compares) > 1:
-                raise UnrunnableError(f"the sampler at {places[0]} is used both to compare and not")
+                raise _OnlyCompiledError(f"the sampler at {places[0]} is used both to compare and not")
 
     def _image_use(self, image: Inst, decorations: Mapping[int, list[int]], depth: bool, fetched: bool) -> ImageUse:
         sampled_type, dim, _, arrayed, multisampled, sampled, declared = image.args[:7]

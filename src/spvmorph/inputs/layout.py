@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.errors import MalformedError, SpvmorphError
+from spvmorph.inputs.constants import Constant, specialised_constants
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
@@ -22,14 +23,6 @@ OFFSET, KIND, SIZE, DETAIL = range(4)
 PLAIN, ON_DIAGONAL, OFF_DIAGONAL = range(3)
 # NumPy's letter for each kind of number, which is its code in the column KIND.
 LETTERS = {"float": "f", "int": "i", "uint": "u", "pointer": "p"}
-
-_SIZING_OPERATIONS: dict[int, Callable[..., int]] = {
-    op.IAdd: operator.add, op.ISub: operator.sub, op.IMul: operator.mul,
-    op.UDiv: operator.floordiv, op.SDiv: operator.floordiv, op.UMod: operator.mod, op.SMod: operator.mod,
-    op.BitwiseAnd: operator.and_, op.BitwiseOr: operator.or_, op.UConvert: int, op.SConvert: int,
-    op.ShiftLeftLogical: lambda value, by: value << min(by, 64),
-    op.ShiftRightLogical: operator.rshift, op.ShiftRightArithmetic: operator.rshift,
-}  # fmt: skip
 
 
 class UnrunnableError(SpvmorphError):
@@ -90,17 +83,22 @@ class Layouts:
     def __init__(self, module: Module, specialisation: Mapping[int, bytes]) -> None:
         self._module = module
         self._specialisation = specialisation
-        self._counts: dict[int, int] = {}
-        self._packed_sizes: dict[int, int] = {}
+        self._padded: dict[int, tuple[int, int]] = {}
         self._structs: dict[int, Shape] = {}
         # Whether any shape so far holds an address.
         self.has_pointers = False
 
-    def count(self, constant: int, depth: int = 0) -> int:
+    @cached_property
+    def constants(self) -> dict[int, Constant]:
+        return specialised_constants(self._module, self._specialisation)
+
+    def count(self, constant: int) -> int:
         """The value of a constant that gives a length or a size."""
-        if constant not in self._counts:
-            self._counts[constant] = self._evaluate(constant, _deeper(depth))
-        return self._counts[constant]
+        value = types.constant_bits(self._module, constant)
+        value = self.constants.get(constant) if value is None else value
+        if not isinstance(value, int) or value >= 1 << 31:
+            raise UnrunnableError(f"cannot work out the size that %{constant} gives")
+        return value
 
     def shape(self, type_id: int, decorations: Mapping[int, list[int]] | None = None, depth: int = 0) -> Shape:
         """`decorations` are those of the member that holds it."""
@@ -131,22 +129,30 @@ class Layouts:
         """What an address leads to, as a block. Where the pointer may be indexed, that is a runtime array."""
         shape = self.shape(types.pointee(self._module, pointer_type))
         if not shape.runtime_array and (stride := self._stride(pointer_type)):
-            return Shape("struct", 0, (Member("", 0, repeat(shape, 0, stride)),))
+            # A stride may be shorter than what the pointer leads to, and is then of no use for indexing it.
+            return Shape("struct", 0, (Member("", 0, repeat(shape, 0, stride)),)) if stride >= shape.size else shape
         return shape
 
-    def packed_size(self, type_id: int, depth: int = 0) -> int:
-        """The bytes that a type with no explicit layout takes at least."""
-        if type_id not in self._packed_sizes:
+    def padded_size(self, type_id: int) -> int:
+        """The most bytes that a type with no explicit layout may take: those of a storage buffer's standard one."""
+        return self._size_and_alignment(type_id, 0)[0]
+
+    def _size_and_alignment(self, type_id: int, depth: int) -> tuple[int, int]:
+        if type_id not in self._padded:
             inst, depth = self._module.defs[type_id], _deeper(depth)
-            if inst.op == op.TypeStruct:
-                size = sum(self.packed_size(member, depth) for member in inst.args)
+            size = alignment = types.width(self._module, type_id) // 8 or 4
+            if inst.op == op.TypeVector:
+                size, alignment = size * inst.args[1], size * (inst.args[1] + inst.args[1] % 2)
             elif inst.op in types.COMPOSITES:
-                count = self.count(inst.args[1]) if inst.op == op.TypeArray else inst.args[1]
-                size = count * self.packed_size(inst.args[0], depth)
-            else:
-                size = types.width(self._module, type_id) // 8 or 4
-            self._packed_sizes[type_id] = min(size, 1 << 30)
-        return self._packed_sizes[type_id]
+                size, alignment = 0, 1
+                for part in inst.args if inst.op == op.TypeStruct else inst.args[:1]:
+                    part_size, part_alignment = self._size_and_alignment(part, depth)
+                    size, alignment = size + -size % part_alignment + part_size, max(alignment, part_alignment)
+                size += -size % alignment
+                if inst.op != op.TypeStruct:
+                    size *= self.count(inst.args[1]) if inst.op == op.TypeArray else inst.args[1]
+            self._padded[type_id] = min(size, 1 << 30), alignment
+        return self._padded[type_id]
 
     def _stride(self, type_id: int) -> int:
         return types.decorations_of(self._module, type_id).get(Decoration.ArrayStride, [0])[0]
@@ -160,24 +166,6 @@ class Layouts:
             shape = self.shape(member_type, decorations, depth)
             members.append(Member(names.get(index, ""), decorations.get(Decoration.Offset, [0])[0], shape))
         return Shape("struct", max((each.offset + each.shape.size for each in members), default=0), tuple(members))
-
-    def _evaluate(self, constant: int, depth: int) -> int:
-        inst = self._module.defs[constant]
-        if inst.op == op.SpecConstant:
-            spec_id = types.decorations_of(self._module, constant).get(Decoration.SpecId, [-1])[0]
-            given = self._specialisation.get(spec_id)
-            value = int.from_bytes(given, "little") if given else inst.args[0]
-        elif inst.op == op.SpecConstantOp and inst.args[0] in _SIZING_OPERATIONS:
-            try:
-                value = _SIZING_OPERATIONS[inst.args[0]](*(self.count(each, depth) for each in inst.args[1:]))
-            except ZeroDivisionError:
-                value = -1
-        else:
-            bits = types.constant_bits(self._module, constant)
-            value = -1 if bits is None else bits
-        if not 0 <= value < 1 << 31:
-            raise UnrunnableError(f"cannot work out the size that %{constant} gives")
-        return value
 
 
 def repeat(element: Shape, length: int, stride: int) -> Shape:

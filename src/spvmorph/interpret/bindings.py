@@ -15,7 +15,7 @@ from spvmorph.interpret.invocations import SUBGROUP_BUILT_INS
 from spvmorph.interpret.layouts import HANDLE, Layout
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.memory import Memory, Storage
-from spvmorph.interpret.numbers.floats import admitted
+from spvmorph.interpret.numbers.floats import FIXED_FUNCTION_ERROR, admitted
 from spvmorph.interpret.pointers import Pointer, Variable
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.textures import Texture
@@ -24,9 +24,6 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, MemorySemantics, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.types import ARRAYS, decorations_of
-
-# Of an input's largest value over the triangle.
-_INTERPOLATION_ERROR = 2**-20
 
 
 def load_job(machine: Machine) -> None:
@@ -79,7 +76,8 @@ def _bind(machine: Machine, inst: Inst) -> Pointer:
         case StorageClass.Workgroup:
             return Pointer(_workgroup_memory(machine, inst, layout), 0, layout)
         case StorageClass.PushConstant:
-            return _fitted(Storage(machine.lanes, [machine.job.push_constants]), machine.buffer_layouts.of(layout))
+            machine.push_constants = machine.push_constants or Storage(machine.lanes, [machine.job.push_constants])
+            return _fitted(machine.push_constants, machine.buffer_layouts.of(layout))
         case StorageClass.Uniform | StorageClass.StorageBuffer:
             return _buffer(machine, inst, layout)
         case other:
@@ -87,13 +85,8 @@ def _bind(machine: Machine, inst: Inst) -> Pointer:
     return Pointer(Variable(cells, machine.lanes.run), 0, layout)
 
 
-def _binding_of(machine: Machine, variable: Inst) -> tuple[int, int]:
-    decorations = decorations_of(machine.module, variable.id)
-    return decorations.get(Decoration.DescriptorSet, [0])[0], decorations.get(Decoration.Binding, [-1])[0]
-
-
 def _buffer(machine: Machine, variable: Inst, layout: Layout) -> Pointer:
-    binding = _binding_of(machine, variable)
+    binding = machine.binding_of(variable.id)
     if binding not in machine.buffers:
         raise UnsupportedError(f"the job has no buffer at {Place(*binding)}")
     storage = machine.buffers[binding]
@@ -114,11 +107,12 @@ def _has_several_widths(machine: Machine) -> bool:
 def _fitted(storage: Storage, block: Layout) -> Pointer:
     if block.extent > storage.lengths.min():
         raise UnsupportedError(f"the job gives {storage.lengths.min()} bytes for a block of {block.extent}")
+    storage.layouts.add(block)
     return Pointer(storage, 0, block)
 
 
 def _handles(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
-    binding, job, wanted = _binding_of(machine, variable), machine.job, layout.size
+    binding, job, wanted = machine.binding_of(variable.id), machine.job, layout.size
     while layout.inst.op in ARRAYS:
         layout = layout.parts[0]
     lists: Any = {op.TypeImage: [job.images], op.TypeSampler: [job.samplers]}.get(
@@ -138,6 +132,7 @@ def _workgroup_memory(machine: Machine, variable: Inst, layout: Layout) -> Memor
         raise UnsupportedError("workgroup memory with an explicit layout is not supported")
     log = machine.access_log(f"the workgroup variable %{variable.id}", is_local=True)
     memory = Memory(machine.lanes, len(layout.leaves), log)
+    memory.layouts.add(layout)
     # The only initialiser that Vulkan allows is null.
     if len(variable.args) == 1:
         memory.origins = np.full(layout.size, variable.id, np.int32)
@@ -165,10 +160,10 @@ def _built_in(machine: Machine, built_in: int, layout: Layout) -> list[Scalar]:
     if built_in == BuiltIn.HelperInvocation and machine.module.by_opcode[op.DemoteToHelperInvocation]:
         raise UnsupportedError("the built-in HelperInvocation is not supported in a shader that demotes")
     if built_in == BuiltIn.FragCoord:
-        cells[2:] = [widened(each, _INTERPOLATION_ERROR) for each in cells[2:]]
+        cells[2:] = [widened(each, FIXED_FUNCTION_ERROR) for each in cells[2:]]
     if built_in in SUBGROUP_BUILT_INS:
-        machine.sees_subgroup_size |= invocations.subgroups_are_runs
-        return cells if invocations.subgroups_are_runs else [widened(each, np.inf) for each in cells]
+        machine.sees_subgroups = True
+        return cells if invocations.has_known_subgroups else [widened(each, np.inf) for each in cells]
     return cells
 
 
@@ -185,7 +180,8 @@ def _stage_input(machine: Machine, leaf: Leaf) -> list[Scalar]:
     else:
         x, y = machine.invocations.pixel(lanes.first + lanes.index)
         columns = list(given.interpolated(x + 0.5, y + 0.5).T.copy())
-        errors = np.array([1, 2 * job.frame[0], 2 * job.frame[1]]) @ abs(rows) * _INTERPOLATION_ERROR
+        # In proportion to its largest value over the triangle.
+        errors = np.array([1, 2 * job.frame[0], 2 * job.frame[1]]) @ abs(rows) * FIXED_FUNCTION_ERROR
     if leaf.slot.kind == "float":
         columns = [widened(admitted(column), error) for column, error in zip(columns, errors, strict=True)]
     return columns[: leaf.slot.lanes]

@@ -6,6 +6,7 @@ import numpy as np
 
 from spvmorph.interpret.instructions.composites import concatenate
 from spvmorph.interpret.instructions.decode import DECODERS, refuse_unsupported_operands
+from spvmorph.interpret.instructions.relaxed import relaxed_step, relaxed_value, with_relaxed_members
 from spvmorph.interpret.layouts import IS_FLOAT, UNSIGNED, WIDTH, Layout, value_layout
 from spvmorph.interpret.machine import Machine, unsupported
 from spvmorph.interpret.numbers.floats import admitted
@@ -15,7 +16,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS, CONSTANTS, TYPES
-from spvmorph.ir.operands import words_number
+from spvmorph.ir.operands import UNDEFINED_LANE, opcode_name, words_number
 from spvmorph.ir.types import decorations_of
 
 _SPECIALISABLE = frozenset({op.SpecConstant, op.SpecConstantTrue, op.SpecConstantFalse})
@@ -30,7 +31,11 @@ def declare(machine: Machine) -> None:
             if machine.unsupported and inst.id and inst.op not in (op.TypePointer, op.TypeFunction):
                 refuse_unsupported_operands(machine, inst)
             if inst.op in CONSTANTS or inst.op == op.Undef:
-                machine.values[inst.id] = _constant(machine, inst)
+                value = _constant(machine, inst)
+                if machine.relaxed:
+                    is_cut, layout = inst.id in machine.relaxed, layouts[inst.type]
+                    value = relaxed_value(value) if is_cut else with_relaxed_members(machine, layout, value)
+                machine.values[inst.id] = value
             elif inst.op in TYPES and inst.op != op.TypePointer:
                 length = machine.constant(inst.args[1], inst) if inst.op == op.TypeArray else 0
                 if inst.op == op.TypeArray and length < 1:
@@ -70,9 +75,31 @@ def _number(layout: Layout, bits: int) -> Value:
     return admitted(value) if number in IS_FLOAT else value
 
 
+def index_complaint(machine: Machine, inst: Inst) -> str | None:
+    """Why an instruction's literal indices do not fit its composite. Validators do not check those of a constant."""
+    fits = True
+    if inst.op == op.VectorShuffle:
+        count = sum(machine.layout_of(each).count for each in inst.args[:2])
+        fits = all(index < count or index == UNDEFINED_LANE for index in inst.args[2:])
+        fits &= len(inst.args) - 2 == machine.layouts[inst.type].count
+    elif inst.op in (op.CompositeExtract, op.CompositeInsert):
+        inserts = inst.op == op.CompositeInsert
+        part = machine.layouts.get(machine.module.defs[inst.args[inserts]].type)
+        for index in inst.args[1 + inserts :]:
+            fits = fits and (part is None or index < part.count)
+            part = part.part(index)[1] if part and fits else None
+        if part and part.inst.id != (machine.module.defs[inst.args[0]].type if inserts else inst.type):
+            fits = False
+    return None if fits else f"once specialised, the {opcode_name(inst.op)} %{inst.id} has an index out of range"
+
+
 def _computed(machine: Machine, inst: Inst) -> Value:
+    operation = Inst(inst.args[0], inst.type, inst.id, inst.args[1:])
+    if complaint := index_complaint(machine, operation):
+        raise UndefinedBehaviourError(complaint)
     try:
-        if step := DECODERS[inst.args[0]](machine, Inst(inst.args[0], inst.type, inst.id, inst.args[1:])):
+        step = DECODERS[operation.op](machine, operation)
+        if step := relaxed_step(machine, operation, step) if inst.id in machine.relaxed else step:
             step()
     except UndefinedBehaviourError:
         # No invocation runs it, so only its value is undefined.

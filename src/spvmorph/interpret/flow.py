@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from spvmorph.interpret.checks.aliasing import may_alias
+from spvmorph.interpret.checks.selection import checks_for
+from spvmorph.interpret.convergence import RETURN
 from spvmorph.interpret.instructions.decode import decode
-from spvmorph.interpret.lanes import Owner
+from spvmorph.interpret.instructions.relaxed import relaxed_value
+from spvmorph.interpret.lanes import Frame
 from spvmorph.interpret.layouts import UNSIGNED, WIDTH
 from spvmorph.interpret.machine import Machine, Step, unsupported
 from spvmorph.interpret.order import Order
@@ -16,6 +20,10 @@ from spvmorph.interpret.results import OutOfBudgetError
 from spvmorph.interpret.values import Loose, Mask, Numbers, Value, blend, trimmed
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Function, Inst
+from spvmorph.ir.opcodes import of_class
+
+# What these give hangs on which other invocations run them at the same time.
+_TANGLED = of_class("Derivative", "Non-Uniform")
 
 
 class Stretch:
@@ -52,10 +60,9 @@ class Target:
 Edge = tuple[Target, list[int]]
 
 
-class Call(Owner):
-    def __init__(self, live: int, result_id: int, after: Stretch | None) -> None:
-        self.live = live
-        self.result_id = result_id
+class Call(Frame):
+    def __init__(self, live: int, site: Inst | None, after: Stretch | None) -> None:
+        super().__init__(live, site)
         self.after = after
         # By rank: the target, the lanes that wait there, how many they are, and the values that they bring.
         self.waiting: dict[int, tuple[Target, Mask, int, list[Value]]] = {}
@@ -73,13 +80,20 @@ class Flow:
         self._targets: dict[int, Target] = {}
         self._orders: dict[Function, Order] = {}
         self._calls: list[Call] = []
+        machine.frames = self._calls
+        self._checks = checks_for(machine)
+        present = {opcode for opcode, insts in machine.module.by_opcode.items() if insts}
+        self._convergences = [machine.convergence] * (not _TANGLED.isdisjoint(present))
+        self._convergences += [machine.barrier_convergence] * (op.ControlBarrier in present)
         self.work = 0
         self.loop_turns = 0
         self.reached: set[int] = set()
 
     def run(self, function: Function) -> None:
         """Run the current batch to its end."""
-        stretch: Stretch | None = self._call(function, (), 0, None)
+        for convergence in self._convergences:
+            convergence.reset()
+        stretch: Stretch | None = self._call(function, None, None)
         work, budget = self.work, self._budget
         while stretch is not None:
             work += stretch.cost
@@ -103,6 +117,8 @@ class Flow:
             values, mask = self._values, self._lanes.mask
             for phi, value in zip(target.phi_ids, [values[source] for source in sources], strict=True):
                 values[phi] = trimmed(value, mask)
+        if self._convergences:
+            self._arrive(self._rank(target) if target.rank < 0 else target.rank)
         self.loop_turns += target.is_loop
         return target.stretch or self._decode(target)
 
@@ -130,14 +146,28 @@ class Flow:
                 if brought:
                     for result, value in zip(target.phi_ids + (target.carried or []), brought, strict=True):
                         values[result] = trimmed(value, lanes.mask)
+                self._arrive(target.rank)
                 self.loop_turns += target.is_loop
                 return target.stretch or self._decode(target)
+            lanes.count = call.returned_count
+            self._arrive(RETURN)
             calls.pop()
-            if call.returned is not None and calls:
-                lanes.mask, lanes.count = call.returned, call.returned_count
-                values[call.result_id], self._machine.call = call.result, calls[-1]
+            if call.returned is not None and call.site:
+                lanes.mask = call.returned
+                values[call.site.id], self._machine.call = call.result, calls[-1]
                 return call.after
         return None
+
+    def _diverge(self, branch: Inst) -> None:
+        for convergence in self._convergences:
+            if convergence.is_uniform:
+                path = [*(call.site.home for call in self._calls if call.site), branch.home]
+                convergence.diverge(path, lambda block: self._rank(self._target(block.id)))
+
+    def _arrive(self, rank: float) -> None:
+        for convergence in self._convergences:
+            if convergence.meetings:
+                convergence.arrive(len(self._calls), rank, self._lanes.count == self._lanes.total)
 
     def _rank(self, target: Target) -> int:
         function = target.block.function
@@ -156,6 +186,7 @@ class Flow:
             taken = condition & lanes.mask
             condition = count = int(np.count_nonzero(taken))
             if 0 < count < lanes.count and yes[0] is not no[0]:
+                self._diverge(inst)
                 self._wait(yes, taken, count)
                 self._wait(no, taken ^ lanes.mask, lanes.count - count)
                 return self._resume()
@@ -169,6 +200,8 @@ class Flow:
         present = set(selector[lanes.mask].tolist()) if type(selector) is np.ndarray else {int(selector)}
         if len(present) == 1:
             return self._go(cases.get(present.pop(), default))
+        if len({cases.get(literal, default)[0] for literal in present}) > 1:
+            self._diverge(inst)
         rest, left = lanes.mask, lanes.count
         for literal in present & cases.keys():
             taken = (selector == literal) & lanes.mask
@@ -184,12 +217,15 @@ class Flow:
             self._lanes.go_astray(scalar.error)
         return self._lanes.defined(scalar, inst, "a branch")
 
-    def _call(self, function: Function, arguments: Sequence[int], result_id: int, after: Stretch | None) -> Stretch:
-        values = self._values
-        for parameter, argument in zip(function.params, arguments, strict=True):
-            values[parameter.id] = values[argument]
-        self._calls.append(call := Call(self._lanes.count, result_id, after))
-        self._machine.call = call
+    def _call(self, function: Function, site: Inst | None, after: Stretch | None) -> Stretch:
+        machine, values = self._machine, self._values
+        for parameter, argument in zip(function.params, site.args[1:] if site else (), strict=True):
+            is_relaxed = parameter.id in machine.relaxed
+            values[parameter.id] = relaxed_value(values[argument]) if is_relaxed else values[argument]
+        self._calls.append(call := Call(self._lanes.count, site, after))
+        machine.call = call
+        if machine.tracks_aliasing and may_alias(machine, site):
+            call.accesses = {}
         target = self._target(function.blocks[0].id)
         return target.stretch or self._decode(target)
 
@@ -233,10 +269,12 @@ class Flow:
             for inst in block.insts:
                 if inst.op == op.FunctionCall:
                     callee, after = machine.module.function_by_id[inst.args[0]], Stretch()
-                    stretch.leave = partial(self._call, callee, inst.args[1:], inst.id, after)
+                    stretch.leave = partial(self._call, callee, inst, after)
                     stretch = after
                 if step := decode(machine, inst):
                     stretch.steps.append(step)
+                if self._checks:
+                    stretch.steps += filter(None, [check(machine, inst) for check in self._checks])
             if not (following := _sole_successor(block)):
                 stretch.leave = self._terminator(block)
                 return target.stretch

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from spvmorph.inputs.job import Buffer, Image, Slot
 from spvmorph.interpret.bindings import stage_leaves
 from spvmorph.interpret.compare import numbers_at
+from spvmorph.interpret.instructions.relaxed import relaxed_value, with_relaxed_members
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.memory import Storage
 from spvmorph.interpret.numbers.floats import abnormality
@@ -23,7 +24,8 @@ from spvmorph.interpret.results import (
 )
 from spvmorph.interpret.textures import Texture
 from spvmorph.interpret.values import Mask, Numbers, Scalar, central, error_of, origin_of, scalars_of
-from spvmorph.ir.grammar.enums import BuiltIn, Decoration
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionMode
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.types import decorations_of
 
@@ -60,6 +62,8 @@ class Harvest:
     def __init__(self, machine: Machine, outputs: list[Inst]) -> None:
         self._machine = machine
         self._outputs = outputs
+        mode = [machine.entry.args[1], ExecutionMode.DepthReplacing]
+        self._replaces_depth = any(inst.args == mode for inst in machine.module.by_opcode[op.ExecutionMode])
         self._stage_sheets = {
             block.source: Sheet(np.zeros(block.size, np.uint8))
             for block in machine.job.blocks()
@@ -69,7 +73,7 @@ class Harvest:
     def take_batch(self) -> None:
         """Copy out the output variables of the batch that has just ended."""
         machine, lanes = self._machine, self._machine.lanes
-        if not self._stage_sheets and not self._outputs:
+        if not (self._stage_sheets or self._outputs or self._replaces_depth):
             return
         invocation = lanes.first + lanes.index
         is_fragment = machine.job.stage == "fragment"
@@ -77,8 +81,17 @@ class Harvest:
         lanes.mask = present & ~lanes.discarded
         lanes.count = int(np.count_nonzero(lanes.mask))
         contents = {variable: self._final_value(variable) for variable in self._outputs}
+        built_ins = {
+            decorations_of(machine.module, each.id).get(Decoration.BuiltIn, [-1])[0]: each for each in contents
+        }
+        if self._replaces_depth and lanes.count:
+            depth = built_ins.get(BuiltIn.FragDepth)
+            unset = origin_of(contents[depth][0]) if depth else 1
+            lanes.forbid(
+                unset is not None and unset != 0, machine.entry, "DepthReplacing is declared, and FragDepth is unset"
+            )
         for variable, scalars in contents.items():
-            if decorations_of(machine.module, variable.id).get(Decoration.BuiltIn) == [BuiltIn.SampleMask]:
+            if variable is built_ins.get(BuiltIn.SampleMask):
                 unset = origin_of(scalars[0])
                 lanes.go_astray(error_of(scalars[0]) + (unset is not None and machine.is_used(variable.id) and unset))
                 lanes.mask = lanes.mask & ((central(scalars[0]) & 1 != 0) | (unset is not None and unset != 0))
@@ -93,7 +106,11 @@ class Harvest:
         machine, lanes = self._machine, self._machine.lanes
         if variable.id in machine.unsupported:
             raise UnsupportedError(machine.unsupported[variable.id])
-        scalars = scalars_of(machine.values[variable.id].load(lanes, variable))
+        value, layout = machine.values[variable.id].load(lanes, variable), machine.pointee(variable.type)
+        if machine.relaxed:
+            is_cut = variable.id in machine.relaxed
+            value = relaxed_value(value) if is_cut else with_relaxed_members(machine, layout, value)
+        scalars = scalars_of(value)
         for origin in map(origin_of, scalars):
             for source in [] if origin is None else np.unique(lanes.among_active(origin)).tolist():
                 if source and lanes.count and machine.module.defs[source] not in self._outputs:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
+from random import Random
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,12 +33,25 @@ SUBGROUP_BUILT_INS = frozenset({
 BALLOT_BITS = 128
 
 
+class SubgroupLayout(NamedTuple):
+    """How a workgroup is dealt into subgroups. Vulkan ties that to nothing, not even to the invocations' numbers."""
+
+    size: int
+    order: Literal["rising", "falling", "shuffled"] = "rising"
+    # Whether subgroups are left partly empty, though there are invocations to fill them.
+    has_gaps: bool = False
+    # If False it only stands in for any layout, and whatever hangs on it is free.
+    is_known: bool = True
+
+
 class Invocations:
     """Fragments are numbered quad by quad. A frame of odd size is padded with helper invocations."""
 
-    def __init__(self, job: Job, subgroup_size: int) -> None:
+    def __init__(self, job: Job, subgroups: SubgroupLayout) -> None:
         self._job = job
-        self.subgroup_size = subgroup_size
+        self.subgroups = subgroups
+        # Fragments and vertices are grouped in too many ways to try.
+        self.has_known_subgroups = subgroups.is_known and job.stage == "compute"
         self.local_size = [1, 1, 1]
         self._quads_across = (job.frame[0] + 1) // 2
 
@@ -50,10 +66,15 @@ class Invocations:
             return self.batch_size * math.prod(job.workgroups)
         return job.vertices if job.stage == "vertex" else 4 * self._quads_across * ((job.frame[1] + 1) // 2)
 
-    @property
-    def subgroups_are_runs(self) -> bool:
-        """Whether devices make subgroups of consecutive invocations. Of rows or pixels they may make tiles."""
-        return self._job.stage == "compute" and self.local_size[0] == self.batch_size
+    @cached_property
+    def slots(self) -> Numbers:
+        """For each lane of a batch: its subgroup's number times the size, plus its place in the subgroup."""
+        size, order, has_gaps, _ = self.subgroups
+        ranks = np.arange(self.batch_size)
+        if order != "rising":
+            ranks = ranks[::-1] if order == "falling" else np.array(Random(size).sample(range(len(ranks)), len(ranks)))
+        fill = max(1, min(size, len(ranks)) // 2) if has_gaps else size
+        return ranks // fill * size + ranks % fill
 
     def batches(self) -> Iterator[tuple[int, int]]:
         """The first invocation of each batch, and its size."""
@@ -76,13 +97,13 @@ class Invocations:
 
     def built_in(self, built_in: int, first: int, count: int) -> tuple[Numbers, ...]:
         """The components of a built-in input, for a batch."""
-        job, index, size = self._job, np.arange(count), self.subgroup_size
+        job, index, size = self._job, np.arange(count), self.subgroups.size
         group = _spread(first // self.batch_size, job.workgroups)
         if built_in in _ZEROS:
             return (0,)
         if built_in in _SUBGROUP_MASKS:
             bit = np.arange(BALLOT_BITS)
-            return ballot_words(_SUBGROUP_MASKS[built_in](bit, index[:, None] % size) & (bit < size))
+            return ballot_words(_SUBGROUP_MASKS[built_in](bit, self.slots[:count, None] % size) & (bit < size))
         match built_in:
             case BuiltIn.FragCoord:
                 x, y = self.pixel(first + index)
@@ -109,11 +130,11 @@ class Invocations:
             case BuiltIn.SubgroupSize:
                 return (size,)
             case BuiltIn.NumSubgroups:
-                return (-(-count // size),)
+                return (self.slots.max() // size + 1,)
             case BuiltIn.SubgroupId:
-                return (index // size,)
+                return (self.slots[:count] // size,)
             case BuiltIn.SubgroupLocalInvocationId:
-                return (index % size,)
+                return (self.slots[:count] % size,)
         raise UnsupportedError(f"the built-in {enumerant_name(BuiltIn, built_in)} is not supported")
 
 

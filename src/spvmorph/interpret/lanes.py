@@ -24,6 +24,17 @@ class Owner:
         self.live = live
 
 
+class Frame(Owner):
+    """A call under way. The entry point's has no `site`."""
+
+    def __init__(self, live: int, site: Inst | None) -> None:
+        super().__init__(live)
+        self.site = site
+        # Only where pointers may alias: by memory and address, each variable or parameter that has reached it, and
+        # whether that wrote.
+        self.accesses: dict[tuple[object, int], dict[Inst, bool]] | None = None
+
+
 class Lanes:
     """One batch at a time: a workgroup, or a few thousand fragments or vertices."""
 
@@ -82,6 +93,10 @@ class Lanes:
             origin = np.broadcast_to(scalar.origin, self.total)[lane]
             self.fail(f"{self.name_undefined(int(origin))} reaches {role}", inst, lane)
         return central(scalar)
+
+    def varies(self, numbers: Numbers) -> Numbers:
+        """Where the active lanes differ from the first of them."""
+        return type(numbers) is np.ndarray and numbers != numbers[self.first_lane(True)]
 
     def go_astray(self, error: Numbers) -> None:
         """On a device, the active lanes with an error may take another path from here."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.interpret.lanes import Lanes
-from spvmorph.interpret.layouts import IS_FLOAT, Number
+from spvmorph.interpret.layouts import IS_FLOAT, Layout, Number
 from spvmorph.interpret.numbers.floats import admitted
 from spvmorph.interpret.races import AccessLog
 from spvmorph.interpret.values import Loose, Mask, Numbers, Scalar, anywhere, free_where, trimmed
@@ -25,6 +25,8 @@ class Memory:
         self.lanes = lanes
         self.size = size
         self.log = log
+        # The types of the variables that it holds.
+        self.layouts: set[Layout] = set()
         self.data = np.zeros(size * unit + _CELL_BYTES, np.uint8)
         self._unit = unit
         self._views: dict[Number, NDArray[Any]] = {}
@@ -72,8 +74,8 @@ class Memory:
     def room_after(self, address: Numbers) -> Numbers:
         return self.size - address
 
-    def synchronise(self) -> None:
-        if self.log and len(unsettled := self.log.synchronise()):
+    def synchronise(self, flushes: bool = True) -> None:
+        if self.log and len(unsettled := self.log.synchronise(flushes)):
             self.doubts()[unsettled] = np.inf
 
 

@@ -86,6 +86,7 @@ class Pointer:
             scalars.append(memory.read(address, leaf.number or np.uint64))
             if memory.log:
                 memory.log.note(address, sort, inst)
+                scalars[-1] = widened(scalars[-1], memory.log.error_of_read(address))
         if self.doubt:
             scalars = [widened(scalar, free_where(self.doubt.lanes)) for scalar in scalars]
         return tuple(scalars) if layout.is_composite else scalars[0]

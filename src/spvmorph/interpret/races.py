@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 
 from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.results import UndefinedBehaviourError
-from spvmorph.interpret.values import Mask, Numbers
+from spvmorph.interpret.values import Mask, Numbers, free_where
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import ImageOperands, MemoryAccess, Scope
+from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import ATOMICS
+from spvmorph.ir.types import constant_bits
 
 # The sorts of access. Each later number is a family of atomics that give one result in any order.
 READ, WRITE, ATOMIC_LOAD, ATOMIC_REPLACE = range(4)
@@ -19,6 +24,16 @@ _SORT_BITS = 4
 _ADDRESS, _SORT, _INVOCATION, _INSTRUCTION = range(4)
 # The most accesses by single lanes that wait to be judged.
 _BACKLOG = 1 << 18
+
+# Under the Vulkan memory model, which barriers order an access: none, those that flush caches, or all.
+_PRIVATE, _CACHED, _COHERENT = range(3)
+# By type of mask: the bit that shares an access, and those that make a write available and a read visible.
+_SHARING = {
+    "MemoryAccess": (
+        MemoryAccess.NonPrivatePointer, MemoryAccess.MakePointerAvailable, MemoryAccess.MakePointerVisible,
+    ),
+    "ImageOperands": (ImageOperands.NonPrivateTexel, ImageOperands.MakeTexelAvailable, ImageOperands.MakeTexelVisible),
+}  # fmt: skip
 
 Table = NDArray[np.int64]
 _EMPTY: Table = np.zeros((0, 4), np.int64)
@@ -31,7 +46,10 @@ class DataRaceError(UndefinedBehaviourError):
 class AccessLog:
     """The accesses to one memory."""
 
-    def __init__(self, lanes: Lanes, name: str, spans_batches: bool, contended: set[int]) -> None:
+    def __init__(
+        self, lanes: Lanes, name: str, spans_batches: bool, contended: set[int], repeats: bool, module: Module | None
+    ) -> None:
+        """With `repeats`, a device may run an invocation more than once. `module` is for the Vulkan memory model."""
         self._lanes = lanes
         self._name = name
         self._spans_batches = spans_batches
@@ -40,27 +58,51 @@ class AccessLog:
         self._instructions: dict[Inst, int] = {}
         self._since_barrier = _EMPTY
         self._earlier: list[Table] = []
-        # The addresses at which an atomic's result hangs on the order of invocations.
+        # The addresses at which a read hangs on the order of invocations.
         self.contended = contended
+        self.repeats = repeats
+        # Whether a memory barrier has come since the last plain write.
+        self.is_fenced = False
+        self._module = module
+        self._this_batch = _EMPTY
+        # The addresses of this batch's private accesses, and of its cached ones.
+        self._unordered: tuple[set[int], set[int]] = (set(), set())
+        self._always_flushed = True
+
+    def error_of_read(self, address: Numbers) -> Numbers:
+        """A repeat of an invocation may read what its first run has written."""
+        return free_where(np.isin(address, list(self.contended))) if self.repeats and self.contended else 0.0
 
     def note(self, address: Numbers, sort: int, inst: Inst) -> None:
         self._notes.append((address, self._lanes.effective, sort, inst))
         if sort != READ:
             self._changed = True
+            self.is_fenced &= sort != WRITE
         if len(self._notes) * self._lanes.total > _BACKLOG:
             self._digest()
 
-    def synchronise(self) -> NDArray[np.int64]:
+    def synchronise(self, flushes: bool) -> NDArray[np.int64]:
         """All accesses so far in this batch come before all later ones. Gives the addresses left with no one value."""
-        if self._changed or self._spans_batches:
+        if self._changed or self._spans_batches or self._module:
             self._digest()
         table, changed = self._since_barrier, self._changed
+        if self._module:
+            self._this_batch = _extremes(np.concatenate([self._this_batch, table]))
+            self._always_flushed &= flushes
         self._notes, self._since_barrier, self._changed = [], _EMPTY, False
         if self._spans_batches:
             self._earlier.append(table)
             if len(self._earlier) > 64 and sum(map(len, self._earlier[1:])) > len(self._earlier[0]):
                 self._earlier = [_extremes(np.concatenate(self._earlier))]
         return self._judge(table, 1) if changed else _EMPTY[:, 0]
+
+    def end_batch(self) -> None:
+        """Look for races among the accesses that barriers do not order, under the Vulkan memory model."""
+        (private, cached), table = self._unordered, self._this_batch
+        addresses = private if self._always_flushed else private | cached
+        self._this_batch, self._unordered, self._always_flushed = _EMPTY, (set(), set()), True
+        if addresses:
+            self._judge(table[np.isin(table[:, _ADDRESS], list(addresses))], 1)
 
     def finish(self, batch_size: int) -> NDArray[np.int64]:
         """Like `synchronise`, for accesses by different batches, which nothing orders."""
@@ -75,6 +117,10 @@ class AccessLog:
         for row, address in enumerate(addresses):
             spread[row] = address
         numbers = [self._instructions.setdefault(inst, len(self._instructions)) for inst in insts]
+        for reached, mask, sort, inst in zip(spread, masks, sorts, insts, strict=True) if self._module else ():
+            assert self._module
+            if (sharing := _sharing(self._module, inst, sort != READ)) != _COHERENT:
+                self._unordered[sharing].update(reached[mask].tolist())
         rows, lanes = np.nonzero(np.array(masks))
         columns = [spread[rows, lanes], np.array(sorts)[rows], lanes + self._lanes.first, np.array(numbers)[rows]]
         self._since_barrier = _extremes(np.concatenate([self._since_barrier, np.array(columns).T]))
@@ -93,6 +139,9 @@ class AccessLog:
         for address in addresses[suspect]:
             self._look_for_race(table[table[:, _ADDRESS] == address].tolist(), actor_size)
         self.contended.update(addresses[shared & (changes != 0)].tolist())
+        if self.repeats:
+            reads = sorts & (1 << READ | 1 << ATOMIC_LOAD) != 0
+            self.contended.update(addresses[reads & ((sorts & 1 << WRITE != 0) | (changes != 0))].tolist())
         replaced_or_mixed = (changes & 1 != 0) | (changes & changes - 1 != 0)
         return np.asarray(addresses[shared & replaced_or_mixed])
 
@@ -106,6 +155,20 @@ class AccessLog:
                         f"a data race on {self._name}: nothing orders {name_use(insts[number], invocation)}, "
                         f"and {name_use(insts[other_number], other)}"
                     )
+
+
+def _sharing(module: Module, inst: Inst, writes: bool) -> int:
+    masks = [(kind, start) for kind, start, _ in module.operands(inst) if kind in _SHARING]
+    if not masks:
+        return _COHERENT if inst.op in ATOMICS else _PRIVATE
+    kind, start = masks[0 if writes or inst.op != op.CopyMemory else -1]
+    shared, available, visible = _SHARING[kind]
+    scopes = {constant_bits(module, inst.args[at]) for at in inst.refs if at > start}
+    is_flushed = inst.args[start] & (available if writes else visible) and not scopes & {
+        Scope.Subgroup,
+        Scope.Invocation,
+    }
+    return _PRIVATE if not inst.args[start] & shared else _COHERENT if is_flushed else _CACHED
 
 
 def _extremes(table: Table) -> Table:

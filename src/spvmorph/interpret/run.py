@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 import numpy as np
 
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job, Outputs
 from spvmorph.inputs.layout import UnrunnableError
-from spvmorph.inputs.reflection import entry_point_of, interface_variables, local_size
+from spvmorph.inputs.reflection import interface_variables, local_size
 from spvmorph.interpret.bindings import bind_variables, load_job
 from spvmorph.interpret.declarations import declare
 from spvmorph.interpret.flow import Flow
 from spvmorph.interpret.harvest import Harvest
+from spvmorph.interpret.invocations import SubgroupLayout
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.races import DataRaceError
-from spvmorph.interpret.results import FREE, Expected, Leeway, UndefinedBehaviourError, UnsupportedError
+from spvmorph.interpret.results import Expected, Leeway, NoResultError, UndefinedBehaviourError, UnsupportedError
 from spvmorph.interpret.specialised import specialised_complaint
 from spvmorph.ir.grammar.enums import MemorySemantics, StorageClass
 from spvmorph.ir.module import Module
@@ -25,34 +24,58 @@ from spvmorph.ir.operands import opcode_name
 # A few seconds of work.
 DEFAULT_BUDGET = 2_000_000
 MAX_WORKGROUP_SIZE = 1 << 14
-# Those of today's devices. The first gives the outputs where they disagree.
-SUBGROUP_SIZES = (8, 4, 16, 32, 64, 128)
+_ANY_LAYOUT = SubgroupLayout(8, is_known=False)
+# The sizes of today's devices. The first gives the outputs.
+SUBGROUP_LAYOUTS = (
+    SubgroupLayout(8), SubgroupLayout(4, "shuffled"), SubgroupLayout(16, "falling"),
+    SubgroupLayout(32, "shuffled", has_gaps=True), SubgroupLayout(64), SubgroupLayout(128, "shuffled"),
+)  # fmt: skip
 
 
 def interpret(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgroup_size: int | None = None) -> Expected:
     """What a valid module gives on a job. Raises a `NoResultError`: undefined, unsupported or out of budget.
 
-    Without a `subgroup_size`, the result holds for all of them.
+    With a `subgroup_size`, subgroups are runs of so many invocations. Without, the result holds for any layout.
     """
     if job.unrunnable:
         raise UnsupportedError(job.unrunnable)
     if complaint := specialised_complaint(module, job):
         raise UndefinedBehaviourError(complaint)
     with np.errstate(all="ignore"):
-        expected, machine = _run_in_any_order(module, job, budget, subgroup_size or SUBGROUP_SIZES[0])
-        if subgroup_size or not machine.sees_subgroup_size:
+        layout = SubgroupLayout(subgroup_size) if subgroup_size else _ANY_LAYOUT
+        expected, machine = _run_in_any_order(module, job, budget, layout)
+        if subgroup_size or not machine.sees_subgroups or job.stage != "compute":
             return expected
-        others = (_run_in_any_order(module, job, budget, size)[0] for size in SUBGROUP_SIZES[1:])
-        return reduce(_in_common, others, expected)
+        return _over_subgroup_layouts(module, job, budget, expected)
 
 
-def _run_in_any_order(module: Module, job: Job, budget: int, subgroup_size: int) -> tuple[Expected, Machine]:
-    """A word may turn out to be contended only after an atomic has read it. A second run knows from the start."""
+def _over_subgroup_layouts(module: Module, job: Job, budget: int, any_layout: Expected) -> Expected:
+    """`any_layout` has every word free that hangs on the layout. That stands, unless all layouts give one result.
+
+    A single word may agree by chance, so it is all of them or none.
+    """
+    runs = [_run_in_any_order(module, job, budget, layout)[0] for layout in SUBGROUP_LAYOUTS]
+    try:
+        runs.append(_run_in_any_order(module, job, budget, SubgroupLayout(1))[0])
+        agree = all(_are_alike(runs[0], other) for other in runs[1:])
+    except NoResultError:
+        # Hardly a device has subgroups of one, and shaders do not allow for them.
+        agree = False
+    return any_layout._replace(
+        leeway=_widest([each.leeway for each in runs]) if agree else any_layout.leeway,
+        work=max(each.work for each in runs),
+        loop_turns=max(each.loop_turns for each in runs),
+        reached=any_layout.reached.union(*(each.reached for each in runs)),
+    )
+
+
+def _run_in_any_order(module: Module, job: Job, budget: int, layout: SubgroupLayout) -> tuple[Expected, Machine]:
+    """A word may turn out to be contended only after it has been read. A second run knows from the start."""
     contended: dict[str, set[int]] = {}
-    machine = Machine(module, job, subgroup_size, contended)
+    machine = Machine(module, job, layout, contended)
     expected = _run(machine, budget)
-    if machine.sees_atomic_results and any(contended.values()):
-        expected = _run(Machine(module, job, subgroup_size, contended), budget)
+    if (machine.sees_atomic_results or job.stage != "compute") and any(contended.values()):
+        expected = _run(Machine(module, job, layout, contended), budget)
     return expected, machine
 
 
@@ -72,7 +95,7 @@ def _run(machine: Machine, budget: int) -> Expected:
 
 def _run_batches(machine: Machine, budget: int) -> Expected:
     module, job, lanes, invocations = machine.module, machine.job, machine.lanes, machine.invocations
-    entry = entry_point_of(module, job.entry_point, job.stage)
+    entry = machine.entry
     declare(machine)
     if job.stage == "compute":
         invocations.local_size = local_size(module, entry, lambda length: machine.constant(length, entry))
@@ -88,7 +111,12 @@ def _run_batches(machine: Machine, budget: int) -> Expected:
         flow.run(module.function_by_id[entry.args[1]])
         for _, memory in machine.shared:
             memory.synchronise()
+            if memory.log:
+                memory.log.end_batch()
         harvest.take_batch()
+    for (inst, what), by_batch in machine.uniform_values.items():
+        if len({*map(frozenset, by_batch.values())}) > 1:
+            raise UndefinedBehaviourError(f"{what} differs between invocations, at `{inst!r}`")
     lasting = [memory for bit, memory in machine.shared if bit != MemorySemantics.WorkgroupMemory]
     for memory in lasting:
         if memory.log and len(unsettled := memory.log.finish(invocations.batch_size)):
@@ -100,26 +128,18 @@ def _run_batches(machine: Machine, budget: int) -> Expected:
     return Expected(Outputs(job, contents), leeway, flow.work, flow.loop_turns, frozenset(flow.reached), certain)
 
 
-def _in_common(first: Expected, second: Expected) -> Expected:
-    """What holds of both runs: a word in which they disagree is free."""
-    leeway = {}
-    for name, (codes, bounds) in first.leeway.items():
-        other = second.leeway[name]
-        ours, theirs = (np.frombuffer(each.outputs[name], np.uint8) for each in (first, second))
-        # Eight bytes hold the widest number.
-        words = np.flatnonzero((ours != theirs) | (codes != other.codes)) // 4
-        span = 2 if "<f8" in bounds else 1
-        differs = np.isin(np.arange(len(codes)) // (4 * span), words // span)
-        widest = np.zeros(len(codes))
-        for starts, errors in other.bounds.values():
-            widest[starts] = errors
-        widened = {kind: (starts, np.maximum(errors, widest[starts])) for kind, (starts, errors) in bounds.items()}
-        leeway[name] = Leeway(np.where(differs, np.uint8(FREE), codes), widened)
-    return Expected(
-        first.outputs,
-        leeway,
-        max(first.work, second.work),
-        max(first.loop_turns, second.loop_turns),
-        first.reached | second.reached,
-        first.reach_is_certain and second.reach_is_certain,
+def _are_alike(first: Expected, second: Expected) -> bool:
+    return first.outputs == second.outputs and all(
+        np.array_equal(leeway.codes, second.leeway[name].codes) for name, leeway in first.leeway.items()
     )
+
+
+def _widest(alike: list[dict[str, Leeway]]) -> dict[str, Leeway]:
+    """Each bound as the greatest that any run gives it."""
+    widest = {}
+    for name, (codes, bounds) in alike[0].items():
+        errors = np.zeros(len(codes))
+        for starts, own in (bound for leeway in alike for bound in leeway[name].bounds.values()):
+            errors[starts] = np.maximum(errors[starts], own)
+        widest[name] = Leeway(codes, {kind: (starts, errors[starts]) for kind, (starts, _) in bounds.items()})
+    return widest

@@ -88,7 +88,7 @@ class Footprint:
             np.float64(central(x)) * length for x, length in zip(plane, texture.size, strict=True)
         ]
         self._slack = [
-            error_of(x) * length + abs(place) * 2**-20
+            error_of(x) * length + abs(place) * floats.FIXED_FUNCTION_ERROR
             for x, length, place in zip(plane, texture.size, self._places, strict=True)
         ]
         self._places = [place + step for place, step in itertools.zip_longest(self._places, offset, fillvalue=0)]

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from spvmorph.interpret.instructions.chains import from_address
 from spvmorph.interpret.instructions.lanewise import as_value, assigning
-from spvmorph.interpret.instructions.relaxed import relaxed_value
+from spvmorph.interpret.instructions.relaxed import relaxed_value, with_relaxed_members
 from spvmorph.interpret.machine import Decoder, Machine, Step
 from spvmorph.interpret.pointers import MAX_VARIABLE_SCALARS, Fork, Pointer, Variable
+from spvmorph.interpret.provenance import is_relaxed
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.values import Value, scalars_of
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Decoration, StorageClass
+from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import ACCESS_CHAINS
-from spvmorph.ir.types import decorations_of, nested_types, pointee
+from spvmorph.ir.types import storage_class
 
 # No other invocation writes these, so a load from them has no effect but its result.
 _UNSHARED = frozenset({
@@ -78,7 +80,7 @@ def _load_pointers(machine: Machine, inst: Inst) -> Step:
 
 def _store(machine: Machine, inst: Inst) -> Step:
     values, lanes, (target, source) = machine.values, machine.lanes, inst.args[:2]
-    if machine.relaxed and _is_relaxed(machine, target):
+    if machine.relaxed and _is_cut_when_stored(machine, target):
         return lambda: values[target].store(lanes, inst, relaxed_value(values[source]))
 
     def step() -> None:
@@ -87,27 +89,20 @@ def _store(machine: Machine, inst: Inst) -> Step:
     return step
 
 
-def _is_relaxed(machine: Machine, pointer: int) -> bool:
-    """Whether it leads into a variable or member with RelaxedPrecision, or to a struct that has one."""
+def _is_cut_when_stored(machine: Machine, pointer: int) -> bool:
+    """An invocation's own variables are cut when they are read, which comes to the same."""
     module = machine.module
-    if not machine.relaxed.isdisjoint(nested_types(module, pointee(module, module.defs[pointer].type))):
-        return True
-    while (inst := module.defs[pointer]).op in ACCESS_CHAINS or inst.op == op.CopyObject:
-        pointer = inst.args[0]
-        layout = machine.pointee(module.defs[pointer].type)
-        for index in inst.args[1 + (inst.op == op.PtrAccessChain) :]:
-            member = 0 if layout.offsets is None else machine.constant(index, inst)
-            if Decoration.RelaxedPrecision in decorations_of(module, layout.inst.id, member):
-                return True
-            layout = layout.parts[member]
-    return pointer in machine.relaxed
+    return storage_class(module, module.defs[pointer].type) not in _UNSHARED and is_relaxed(module, pointer)
 
 
 def _copy_memory(machine: Machine, inst: Inst) -> Step:
     values, lanes, (target, source) = machine.values, machine.lanes, inst.args[:2]
-    if machine.relaxed and (_is_relaxed(machine, target) or _is_relaxed(machine, source)):
-        return lambda: values[target].store(lanes, inst, relaxed_value(values[source].load(lanes, inst)))
-    return lambda: values[target].store(lanes, inst, values[source].load(lanes, inst))
+    if not machine.relaxed:
+        return lambda: values[target].store(lanes, inst, values[source].load(lanes, inst))
+    is_cut = _is_cut_when_stored(machine, target) or is_relaxed(machine.module, source)
+    layout = machine.pointee(machine.module.defs[source].type)
+    cut = relaxed_value if is_cut else partial(with_relaxed_members, machine, layout)
+    return lambda: values[target].store(lanes, inst, cut(values[source].load(lanes, inst)))
 
 
 DECODERS: dict[int, Decoder] = {op.Variable: _variable, op.Load: _load, op.Store: _store, op.CopyMemory: _copy_memory}

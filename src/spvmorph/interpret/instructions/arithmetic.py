@@ -179,12 +179,14 @@ def _negated(test: Operation) -> Operation:
 
 
 # These can make the whole run undefined, so they run even if their result has no use.
-DIVISIONS: dict[int, Decoder] = {
+PARTIAL: dict[int, Decoder] = {
     op.UDiv: _division(integers.quotient, "uu"),
     op.SDiv: _division(integers.quotient, "ss"),
     op.UMod: _division(integers.remainder, "uu"),
     op.SRem: _division(integers.remainder, "ss"),
     op.SMod: _division(integers.remainder, "ss"),
+    op.ConvertFToU: _to_integer(UNSIGNED),
+    op.ConvertFToS: _to_integer(SIGNED),
 }
 
 DECODERS: dict[int, Decoder] = {
@@ -256,7 +258,5 @@ DECODERS: dict[int, Decoder] = {
     op.QuantizeToF16: componentwise(conversions.through_half),
     op.ConvertUToF: _from_integer(UNSIGNED),
     op.ConvertSToF: _from_integer(SIGNED),
-    op.ConvertFToU: _to_integer(UNSIGNED),
-    op.ConvertFToS: _to_integer(SIGNED),
     op.Bitcast: _bitcast,
 }

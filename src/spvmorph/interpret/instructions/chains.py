@@ -12,7 +12,7 @@ from spvmorph.interpret.instructions.lanewise import as_value, assigning
 from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.layouts import WIDTH, Layout
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
-from spvmorph.interpret.memory import Storage
+from spvmorph.interpret.memory import Memory, Storage
 from spvmorph.interpret.numbers.conversions import bits_of, from_bits, regrouped
 from spvmorph.interpret.pointers import Doubt, Fork, Pointer, sole_pointer
 from spvmorph.interpret.values import (
@@ -31,7 +31,7 @@ from spvmorph.interpret.values import (
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.types import decorations_of
+from spvmorph.ir.types import ARRAYS, decorations_of
 
 # For each index that is not constant: the offset before it, its id, and what it indexes. Then the offset after
 # the last one, and what the chain leads to.
@@ -78,6 +78,9 @@ def _follow(machine: Machine, inst: Inst, base: Pointer, route: Route) -> Pointe
             lane = lanes.first_lane((index < 0) | (index >= count))
             value = np.broadcast_to(index, lanes.total)[lane]
             lanes.fail(f"the index {value} is out of range for {count} elements", inst, lane)
+        if base.place is machine.push_constants and array.inst.op == op.TypeArray:
+            lanes.forbid(lanes.varies(index), inst, "an index into push constants differs between invocations")
+            machine.demand_uniform(least, inst, "an index into push constants")
         if least == most:
             offset = offset + int(least) * array.stride
         else:
@@ -119,27 +122,61 @@ def _chain(machine: Machine, inst: Inst) -> Step:
     return step
 
 
-def _element_stride(machine: Machine, pointer_id: int, pointer: Pointer) -> int:
+def _element_stride(machine: Machine, inst: Inst, pointer: Pointer) -> int:
+    """Of the instruction's first operand."""
     if not isinstance(pointer.place, Storage):
         return pointer.layout.size
-    return decorations_of(machine.module, machine.module.defs[pointer_id].type).get(Decoration.ArrayStride, [0])[0]
+    module = machine.module
+    if stride := decorations_of(module, module.defs[inst.args[0]].type).get(Decoration.ArrayStride, [0])[0]:
+        return stride
+    raise unsupported(inst, "on a pointer with no ArrayStride")
 
 
 def _stepped(machine: Machine, inst: Inst, base: Pointer) -> Pointer:
-    """The pointer so many elements on. We know the ends of its memory, though not those of its array."""
+    """The pointer so many elements on."""
     lanes, element = machine.lanes, machine.values[inst.args[1]]
     lanes.go_astray(error_of(element))
     element = lanes.defined(element, inst, "an index")
     if base.place is None or not anywhere(lanes.among_active(element)):
         return base
-    stride = _element_stride(machine, inst.args[0], base)
-    if not stride:
-        raise unsupported(inst, "on a pointer with no ArrayStride")
+    stride = _element_stride(machine, inst, base)
     distance = np.intp(element.view(f"i{element.itemsize}")) * stride * lanes.mask
     start = base.offset - base.offset % base.place.segment if isinstance(base.place, Storage) else 0
     outside = (base.offset + distance < start) | (distance + stride > base.place.room_after(base.offset))
     lanes.forbid(outside, inst, "a pointer steps out of its memory")
+    if base.place is not machine.pointees:
+        lanes.forbid(~_share_an_array(machine, base, base.offset + distance), inst, "a pointer steps out of its array")
     return Pointer(base.place, base.offset + distance, base.layout, base.doubt)
+
+
+def _share_an_array(machine: Machine, pointer: Pointer, others: Numbers) -> Numbers:
+    """Where the other offset is that of an element of the array that the pointer leads into."""
+    memory = pointer.place
+    assert isinstance(memory, Memory)
+    segment = memory.segment if isinstance(memory, Storage) else memory.size
+
+    def array_at(offset: int) -> tuple[int, int]:
+        """Its start and stride. A pointer into no array is alone in its own."""
+        for layout in memory.layouts:
+            start = offset - offset % segment
+            while layout.parts:
+                within = offset - start
+                if layout.offsets is None:
+                    if layout.inst.op in ARRAYS and layout.parts[0].inst is pointer.layout.inst:
+                        if within % layout.stride or within // layout.stride >= (layout.count or segment):
+                            break
+                        return start, layout.stride
+                    index = within // layout.stride
+                else:
+                    index = max(range(layout.count), key=lambda at: (layout.part(at)[0] <= within, layout.part(at)[0]))
+                step, layout = layout.part(index)
+                start += step
+        return offset, 0
+
+    pairs = zip(
+        *(np.broadcast_to(each, machine.lanes.total).tolist() for each in (pointer.offset, others)), strict=True
+    )
+    return np.array([one == other or array_at(one) == array_at(other) for one, other in pairs])
 
 
 def _single(machine: Machine, inst: Inst, operand: Pointer | Fork) -> Pointer:
@@ -186,8 +223,9 @@ def _comparison(machine: Machine, inst: Inst) -> Step:
 
 
 def _difference(machine: Machine, inst: Inst, first: Pointer, second: Pointer) -> Numbers:
-    machine.lanes.forbid(first.place is not second.place, inst, "the difference of pointers into different arrays")
-    return np.intp(first.offset - second.offset) // max(_element_stride(machine, inst.args[0], first), 1)
+    is_apart = first.place is None or first.place is not second.place or ~_share_an_array(machine, first, second.offset)
+    machine.lanes.forbid(is_apart, inst, "the difference of pointers into different arrays")
+    return np.intp(first.offset - second.offset) // _element_stride(machine, inst, first)
 
 
 def from_address(machine: Machine, inst: Inst, address: Scalar, pointer_type: int) -> Pointer:

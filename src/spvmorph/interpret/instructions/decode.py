@@ -16,12 +16,12 @@ from spvmorph.interpret.instructions import (
 from spvmorph.interpret.instructions.relaxed import relaxed_step
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.results import UnsupportedError
-from spvmorph.ir.grammar import glsl, op
+from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import EXTENDED, MERGES, TERMINATORS
 
 DECODERS: dict[int, Decoder] = {
-    **access.DECODERS, **arithmetic.DECODERS, **arithmetic.DIVISIONS, **chains.DECODERS, **composites.DECODERS,
+    **access.DECODERS, **arithmetic.DECODERS, **arithmetic.PARTIAL, **chains.DECODERS, **composites.DECODERS,
     **composites.INDEXING, **extended.DECODERS, **fragments.DECODERS, **images.DECODERS, **subgroups.DECODERS,
     **synchronisation.DECODERS,
 }  # fmt: skip
@@ -29,11 +29,6 @@ DECODERS: dict[int, Decoder] = {
 STEPLESS = TERMINATORS | MERGES | {op.Nop, op.Phi, op.FunctionCall}
 # These do nothing but give a result. Variants are full of results that nothing uses.
 _PURE = frozenset({*arithmetic.DECODERS, *composites.DECODERS})
-_NO_PRECISION = TERMINATORS | MERGES | {op.Variable, op.Bitcast}
-_NOT_ARITHMETIC_IN_HALVES = frozenset({
-    glsl.Modf, glsl.Frexp, glsl.PackHalf2x16, glsl.UnpackHalf2x16, glsl.UnpackDouble2x32, glsl.InterpolateAtCentroid,
-    glsl.InterpolateAtSample,
-})  # fmt: skip
 
 
 def decode(machine: Machine, inst: Inst) -> Step | None:
@@ -50,12 +45,7 @@ def decode(machine: Machine, inst: Inst) -> Step | None:
         step = DECODERS[opcode](machine, inst)
     else:
         raise unsupported(inst)
-    if inst.id in machine.relaxed and opcode not in _NO_PRECISION and (step or opcode in (op.Phi, op.FunctionCall)):
-        computes = opcode in arithmetic.DECODERS or (
-            opcode == op.ExtInst and inst.args[1] not in _NOT_ARITHMETIC_IN_HALVES
-        )
-        return relaxed_step(machine, inst, step, computes)
-    return step
+    return relaxed_step(machine, inst, step) if machine.relaxed else step
 
 
 def refuse_unsupported_operands(machine: Machine, inst: Inst) -> None:

@@ -20,7 +20,17 @@ from spvmorph.interpret.layouts import Number
 from spvmorph.interpret.machine import Decoder, Machine, Step
 from spvmorph.interpret.numbers import conversions, elementary, floats, formulas, integers
 from spvmorph.interpret.results import UnsupportedError
-from spvmorph.interpret.values import Operation, Scalar, Value, exactly, scalars_of
+from spvmorph.interpret.values import (
+    Operation,
+    Scalar,
+    Value,
+    central,
+    depending_on,
+    exactly,
+    free_where,
+    scalars_of,
+    widened,
+)
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.text import enumerant_name
@@ -62,8 +72,15 @@ def _on_square_matrix(function: Callable[[formulas.Matrix], Value]) -> Decoder:
 
 
 def _load_input(machine: Machine, inst: Inst) -> Step:
-    """With one sample, which covers the pixel, the centroid and that sample both lie at its centre."""
-    return assigning(machine, inst, lambda pointer: pointer.load(machine.lanes, inst), inst.args[2:3])
+    """With one sample, which covers the pixel, the centroid and that sample both lie at its centre. No other exists."""
+
+    def load(pointer: Value, sample: Scalar = 0) -> Value:
+        elsewhere = free_where(central(sample) != 0)
+        return over_components(
+            lambda x: depending_on(widened(x, elsewhere), [sample]), pointer.load(machine.lanes, inst)
+        )
+
+    return assigning(machine, inst, load, inst.args[2:])
 
 
 def _bit_index(find: Operation) -> Operation:

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from spvmorph.interpret.instructions.lanewise import lanewise
-from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.numbers import floats
 from spvmorph.interpret.values import Scalar, central, error_of, free_where, loose, origin_of, rearranged, widened
@@ -18,7 +17,9 @@ from spvmorph.ir.nodes import Inst
 _X, _Y = 1, 2
 
 
-def _slope(lanes: Lanes, inst: Inst, axis: int, is_fine: bool, x: Scalar) -> Scalar:
+def _slope(machine: Machine, inst: Inst, axis: int, is_fine: bool, x: Scalar) -> Scalar:
+    lanes = machine.lanes
+
     def of_lanes(scalar: Scalar, sources: object) -> Scalar:
         return rearranged(scalar, lambda numbers: numbers[sources])
 
@@ -28,7 +29,9 @@ def _slope(lanes: Lanes, inst: Inst, axis: int, is_fine: bool, x: Scalar) -> Sca
         other = of_lanes(slope, lanes.index ^ (_X + _Y - axis))
         apart = abs(np.float64(central(slope)) - central(other))
         slope = loose(central(slope), np.maximum(error_of(slope), error_of(other) + apart), origin_of(slope, other))
-    slope = widened(slope, free_where(lanes.astray.reshape(-1, 4).any(axis=1).repeat(4)))
+    # Vulkan defines a derivative only where control flow is uniform over the whole triangle.
+    is_unsure = lanes.astray.reshape(-1, 4).any(axis=1).repeat(4) | (not machine.convergence.is_uniform)
+    slope = widened(slope, free_where(is_unsure))
     return lanes.undefine(slope, ~lanes.mask.reshape(-1, 4).all(axis=1).repeat(4), inst)
 
 
@@ -36,7 +39,7 @@ def _derivative(axes: tuple[int, ...], is_fine: bool) -> Decoder:
     def decode(machine: Machine, inst: Inst) -> Step:
         if machine.job.stage != "fragment":
             raise unsupported(inst, "outside a fragment shader")
-        slopes = [partial(_slope, machine.lanes, inst, axis, is_fine) for axis in axes]
+        slopes = [partial(_slope, machine, inst, axis, is_fine) for axis in axes]
 
         def width(x: Scalar) -> Scalar:
             return floats.add(*[floats.absolute(slope(x)) for slope in slopes])

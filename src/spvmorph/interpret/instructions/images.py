@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from spvmorph.interpret.instructions.lanewise import as_value
+from spvmorph.interpret.instructions.relaxed import relaxed_value
 from spvmorph.interpret.layouts import IS_FLOAT, WIDTH, Number
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.numbers import floats
 from spvmorph.interpret.pointers import Doubt, Pointer
+from spvmorph.interpret.provenance import is_relaxed
 from spvmorph.interpret.races import READ, WRITE
 from spvmorph.interpret.textures import CHANNEL_BYTES, Footprint, Texture
 from spvmorph.interpret.values import (
@@ -27,6 +29,7 @@ from spvmorph.interpret.values import (
     exactly,
     origin_of,
     scalars_of,
+    widened,
 )
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ImageOperands
@@ -71,9 +74,14 @@ def _image_instruction(action: Callable[[_Access], Value], options_at: int) -> D
         if number and WIDTH[number] != 32:
             raise unsupported(inst, "with a result that is not of 32-bit numbers")
 
+        mask = sum(inst.args[options_at:][:1])
+        misfit = "uint" if mask & ImageOperands.SignExtend else "int" if mask & ImageOperands.ZeroExtend else None
+
         def step() -> None:
             result = None
             for handles in _by_handle(machine, inst, scalars_of(machine.values[inst.args[0]])):
+                if machine.textures[handles[0]].format.kind == misfit:
+                    raise unsupported(inst, "with another signedness than its image has")
                 part = action(_Access(machine, inst, handles, options))
                 result = part if result is None else blend(machine.lanes.mask, part, result)
             if result is not None:
@@ -151,8 +159,8 @@ def _gather(access: _Access) -> Value:
     return _undefined_with(texels, offset, reference, *coordinate)
 
 
-def _locate(access: _Access, sample: Sequence[Scalar]) -> tuple[Numbers, Numbers, list[Scalar]]:
-    """The number of the texel at whole coordinates (0 if outside), where it is outside, and all that it came from."""
+def _locate(access: _Access, sample: Sequence[Scalar]) -> tuple[Numbers, list[Scalar]]:
+    """The number of the texel at whole coordinates, and all that it came from."""
     machine, texture = access.machine, access.texture
     image, lanes = texture.image, machine.lanes
     has_layer = image.arrayed or image.dim == "cube"
@@ -168,38 +176,40 @@ def _locate(access: _Access, sample: Sequence[Scalar]) -> tuple[Numbers, Numbers
     outside: Numbers = np.False_
     for at, limit in zip(place + whole[len(coordinate) + len(offset) :], limits, strict=True):
         outside = outside | (at < 0) | (at >= limit)
-    return texture.index_of(place[: len(texture.size)], place[-1] if has_layer else 0) * ~outside, outside, sources
+    lanes.forbid(outside, access.inst, "a texel lies outside its image")
+    return texture.index_of(place[: len(texture.size)], place[-1] if has_layer else 0) * ~outside, sources
 
 
 def _read(access: _Access) -> Value:
-    texture, lanes = access.texture, access.machine.lanes
-    index, outside, sources = _locate(access, access.option(ImageOperands.Sample))
+    texture = access.texture
+    index, sources = _locate(access, access.option(ImageOperands.Sample))
     if storage := texture.storage:
         address, number = index * 4 * CHANNEL_BYTES, texture.texels.dtype.type
         channels = [storage.read(address + channel * CHANNEL_BYTES, number) for channel in range(4)]
         if storage.log:
-            for _ in lanes.each_of([(~outside, None)]):
-                storage.log.note(address, READ, access.inst)
+            storage.log.note(address, READ, access.inst)
+            channels = [widened(each, storage.log.error_of_read(address)) for each in channels]
     else:
         channels = [texture.texels[index, channel] for channel in range(4)]
-    return tuple([lanes.undefine(depending_on(texture.as_read(x), sources), outside, access.inst) for x in channels])
+    return tuple([depending_on(texture.as_read(x), sources) for x in channels])
 
 
 def _write(access: _Access) -> None:
     texture, lanes, storage = access.texture, access.machine.lanes, access.texture.storage
     if storage is None or texture.image.samples > 1:
         raise unsupported(access.inst, "to a read-only or multisampled image")
-    index, outside, sources = _locate(access, ())
+    index, sources = _locate(access, ())
     if anywhere(lanes.among_active(sum(map(error_of, sources)))):
         storage.scramble()
+    is_cut = access.machine.relaxed and is_relaxed(access.machine.module, access.inst.args[0])
     texel, address = access.operand(2)[: texture.format.channels], index * 4 * CHANNEL_BYTES
-    # A write outside the image has no effect.
-    for _ in lanes.each_of([(~outside, None)]):
-        for channel, scalar in enumerate(texel):
-            typed = scalar if texture.format.kind == "float" else exactly(texture.texels.dtype.type, scalar)
-            storage.write(address + channel * CHANNEL_BYTES, texture.as_stored(typed), lanes.effective, access.inst)
-        if storage.log:
-            storage.log.note(address, WRITE, access.inst)
+    lanes.forbid(len(texel) < texture.format.channels, access.inst, "a texel has fewer components than its image")
+    for channel, scalar in enumerate(texel):
+        typed = scalar if texture.format.kind == "float" else exactly(texture.texels.dtype.type, scalar)
+        typed = relaxed_value(typed) if is_cut else typed
+        storage.write(address + channel * CHANNEL_BYTES, texture.as_stored(typed), lanes.effective, access.inst)
+    if storage.log:
+        storage.log.note(address, WRITE, access.inst)
 
 
 def _texel_pointer(machine: Machine, inst: Inst) -> Step:
@@ -211,8 +221,7 @@ def _texel_pointer(machine: Machine, inst: Inst) -> Step:
             access = _Access(machine, inst, handles, {})
             if (storage := access.texture.storage) is None or access.texture.image.samples > 1:
                 raise unsupported(inst, "into a read-only or multisampled image")
-            index, outside, sources = _locate(access, access.operand(2))
-            lanes.forbid(outside, inst, "a texel pointer lies outside its image")
+            index, sources = _locate(access, access.operand(2))
             doubtful = lanes.mask & (sum(map(error_of, sources)) != 0)
             doubt = Doubt(doubtful, 0, storage.size) if doubtful.any() else None
             pointer = Pointer(storage, index * 4 * CHANNEL_BYTES, machine.pointee(inst.type), doubt)

@@ -1,7 +1,7 @@
 """Subgroup operations.
 
-A result that hangs on who is in a subgroup is exact, for one subgroup size, only where subgroups are runs of
-invocations and all of those are active: after divergence, Vulkan does not promise that they meet again.
+A result that hangs on who is in a subgroup is exact only for one layout of subgroups, and only while control flow is
+uniform: after divergence, Vulkan does not promise that they meet again.
 """
 
 from __future__ import annotations
@@ -24,9 +24,11 @@ from spvmorph.interpret.values import (
     Operation,
     Scalar,
     Value,
+    anywhere,
     blend,
     central,
     depending_on,
+    error_of,
     exactly,
     free_where,
     rearranged,
@@ -37,22 +39,42 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import GroupOperation
 from spvmorph.ir.nodes import Inst
 
+_LEAST_WITH_CLUSTERS = 4
+_RELATIVE = (op.GroupNonUniformShuffleXor, op.GroupNonUniformShuffleUp, op.GroupNonUniformShuffleDown)
+
 
 class _Subgroups:
     """The subgroups of the active lanes, for one run of one instruction."""
 
     def __init__(self, machine: Machine, inst: Inst) -> None:
         self.machine, self.inst, self.lanes = machine, inst, machine.lanes
-        self.size = machine.invocations.subgroup_size
-        self.place = self.lanes.index % self.size
-        self.base = self.lanes.index - self.place
-        self.is_known = machine.invocations.subgroups_are_runs and self.lanes.count == self.lanes.total
+        self.size = machine.invocations.subgroups.size
+        # Slots number the places of all the subgroups in a row. Some may be empty.
+        self.slot = machine.invocations.slots[: self.lanes.total]
+        self.place = self.slot % self.size
+        self.base = self.slot - self.place
+        self.lane_in = np.zeros(self.base.max() + self.size, np.intp)
+        self.lane_in[self.slot] = self.lanes.index
+        self.active = np.zeros(len(self.lane_in), np.bool_)
+        self.active[self.slot] = self.lanes.mask
+        self.is_known = machine.invocations.has_known_subgroups and machine.convergence.is_uniform
         machine.communicates = True
 
     def by_membership(self, scalar: Scalar) -> Scalar:
         """A result that hangs on who is in the subgroup."""
-        self.machine.sees_subgroup_size |= self.is_known
+        self.machine.sees_subgroups |= self.machine.convergence.is_uniform
         return scalar if self.is_known else widened(scalar, np.inf)
+
+    def missing_where(self, condition: Numbers, scalar: Scalar) -> Scalar:
+        """It names an invocation that is not there. Only in a full subgroup is that the shader's own fault."""
+        if self.is_known and not self.machine.invocations.subgroups.has_gaps:
+            return self.lanes.undefine(scalar, condition, self.inst)
+        return widened(scalar, free_where(condition))
+
+    def demand_uniform(self, scalar: Scalar, what: str) -> None:
+        number = self.lanes.defined(scalar, self.inst, what)
+        if not anywhere(self.lanes.among_active(error_of(scalar))):
+            self.machine.demand_uniform(number, self.inst, what)
 
     def is_uniform(self, scalar: Scalar) -> bool:
         return type(scalar) is not Loose and bool(np.all(self.lanes.among_active(scalar == self.first_active(scalar))))
@@ -60,39 +82,43 @@ class _Subgroups:
     def first_active(self, numbers: Numbers) -> Numbers:
         return np.broadcast_to(numbers, self.lanes.total)[self.lanes.first_lane(True)]
 
-    def taken(self, scalar: Scalar, lane: Numbers) -> Scalar:
-        return rearranged(scalar, lambda numbers: numbers[np.clip(lane, 0, self.lanes.total - 1)])
+    def taken(self, scalar: Scalar, slot: Numbers) -> Scalar:
+        return _gathered(scalar, self.lane_in[np.clip(slot, 0, len(self.lane_in) - 1)])
 
     def is_active(self, place: Numbers) -> Mask:
-        present = (place >= 0) & (place < self.size) & (self.base + place < self.lanes.total)
-        return np.asarray(present & self.taken(self.lanes.mask, self.base + place))
+        return np.asarray((place >= 0) & (place < self.size) & self.active[self.base + place % self.size])
 
     def rows(self, flags: Numbers) -> Numbers:
         """For each lane, the flag of each place in its subgroup; False for inactive ones."""
-        padded = np.zeros((-(-self.lanes.total // self.size), BALLOT_BITS), np.bool_)
-        padded[self.lanes.index // self.size, self.place] = flags & self.lanes.mask
-        return padded[self.lanes.index // self.size]
+        padded = np.zeros((len(self.active) // self.size, BALLOT_BITS), np.bool_)
+        padded[self.slot // self.size, self.place] = flags & self.lanes.mask
+        return padded[self.slot // self.size]
 
     def leader(self) -> Numbers:
         return self.rows(True).argmax(axis=1)
 
-    def scan(self, combine: Operation, x: Scalar, identity: Scalar, span: int) -> Scalar:
-        """The inclusive scan over runs of `span` lanes."""
-        index, total = self.lanes.index, blend(self.lanes.mask, x, identity)
+    def scan(self, combine: Operation, x: Scalar, identity: Scalar, span: int, at: Numbers) -> Scalar:
+        """The inclusive scan over runs of `span` slots, as it stands in the slots `at`."""
+        slots, total = np.arange(len(self.active)), blend(self.active, _gathered(x, self.lane_in), identity)
         distance = 1
         while distance < span:
-            total = blend(index % span >= distance, combine(self.taken(total, index - distance), total), total)
+            total = blend(slots % span >= distance, combine(_gathered(total, slots - distance), total), total)
             distance *= 2
-        return total
+        return _gathered(total, at)
 
     def reduced(self, combine: Operation, x: Scalar, identity: Scalar, span: int) -> Scalar:
-        return self.taken(self.scan(combine, x, identity, span), self.lanes.index | span - 1)
+        return self.scan(combine, x, identity, span, self.slot | span - 1)
 
     def shuffled(self, x: Scalar, place: Numbers, chooser: Scalar) -> Scalar:
         result = depending_on(self.taken(x, self.base + place), [chooser])
-        if not self.lanes.among_active(place != self.place).any():
+        may_name_itself = self.inst.op in _RELATIVE or self.machine.invocations.has_known_subgroups
+        if may_name_itself and not self.lanes.among_active(place != self.place).any():
             return result
-        return self.by_membership(self.lanes.undefine(result, self.is_known & ~self.is_active(place), self.inst))
+        return self.by_membership(self.missing_where(~self.is_active(place), result))
+
+
+def _gathered(scalar: Scalar, indices: Numbers) -> Scalar:
+    return rearranged(scalar, lambda numbers: numbers[indices])
 
 
 def _operation(function: Callable[..., Value], first_operand: int = 1) -> Decoder:
@@ -127,6 +153,8 @@ def _all_equal(group: _Subgroups, value: Value) -> Scalar:
 
 
 def _shuffle(source: Operation, group: _Subgroups, value: Value, operand: Scalar) -> Value:
+    if group.inst.op == op.GroupNonUniformBroadcast:
+        group.demand_uniform(operand, "the id of a broadcast")
     amount = np.int64(np.minimum(np.uint64(central(operand)), 1 << 32))
     place = source(group.place, amount)
     return over_components(lambda x: group.shuffled(x, place, operand), value)
@@ -135,20 +163,23 @@ def _shuffle(source: Operation, group: _Subgroups, value: Value, operand: Scalar
 def _within_quad(source: Operation, group: _Subgroups, value: Value, operand: Scalar) -> Value:
     lanes, amount = group.lanes, np.int64(central(operand))
     place = group.place & ~3 | source(group.place & 3, amount & 3)
-    has_quads = group.machine.job.stage == "fragment" or group.machine.invocations.subgroups_are_runs
-    is_whole = has_quads & np.all([group.is_active(group.place ^ step) for step in range(4)], axis=0)
+    group.demand_uniform(operand, "the index of a quad's broadcast")
+    is_whole = np.all([group.is_active(group.place & ~3 | step) for step in range(4)], axis=0)
+    has_fixed_quads = group.machine.job.stage == "fragment" and group.machine.convergence.is_uniform
 
     def move(x: Scalar) -> Scalar:
         moved = widened(depending_on(group.taken(x, group.base + place), [operand]), free_where(~is_whole))
+        moved = moved if has_fixed_quads else group.by_membership(moved)
         return lanes.undefine(moved, (amount < 0) | (amount > 3), group.inst)
 
     return over_components(move, value)
 
 
 def _cluster_size(group: _Subgroups, cluster: Scalar) -> int:
-    group.machine.sees_subgroup_size |= int(cluster) > 4
-    group.lanes.forbid(cluster > group.size, group.inst, f"a cluster is larger than a subgroup of {group.size}")
-    return int(cluster)
+    size, most = int(cluster), group.size if group.machine.invocations.subgroups.is_known else _LEAST_WITH_CLUSTERS
+    group.lanes.forbid(size.bit_count() != 1, group.inst, "the size of a cluster is no power of two")
+    group.lanes.forbid(size > most, group.inst, f"a cluster is larger than a subgroup of {most}")
+    return size
 
 
 def _ballot(group: _Subgroups, x: Scalar) -> Value:
@@ -163,19 +194,20 @@ def _on_ballot(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
         rows = np.stack([np.broadcast_to(central(word), group.lanes.total) for word in words], axis=1)
         bits = np.unpackbits(rows.astype("<u4").view(np.uint8), axis=1, bitorder="little")[:, : group.size]
         result = exactly(group.machine.layouts[group.inst.type].number, function(group, bits, *map(central, others)))
-        group.machine.sees_subgroup_size = True
-        return depending_on(result, [*words, *others])
+        for word in words if group.inst.op == op.GroupNonUniformInverseBallot else ():
+            group.demand_uniform(word, "the operand of an inverse ballot")
+        return group.by_membership(depending_on(result, [*words, *others]))
 
     return operation
 
 
 def _bit_at(group: _Subgroups, bits: Numbers, place: Numbers) -> Scalar:
     outside = (place < 0) | (place >= group.size)
-    return group.lanes.undefine(bits[group.lanes.index, np.where(outside, 0, place)], outside, group.inst)
+    return group.missing_where(outside, bits[group.lanes.index, np.where(outside, 0, place)])
 
 
 def _own_bit(group: _Subgroups, bits: Numbers) -> Scalar:
-    return group.by_membership(_bit_at(group, bits, group.place))
+    return _bit_at(group, bits, group.place)
 
 
 def _bit_count(group: _Subgroups, bits: Numbers) -> Scalar:
@@ -183,12 +215,12 @@ def _bit_count(group: _Subgroups, bits: Numbers) -> Scalar:
     if how == GroupOperation.Reduce:
         return bits.sum(axis=1)
     limit = group.place[:, None] + (how == GroupOperation.InclusiveScan)
-    return group.by_membership((bits * (np.arange(group.size) < limit)).sum(axis=1))
+    return (bits * (np.arange(group.size) < limit)).sum(axis=1)
 
 
 def _end_bit(is_highest: bool, group: _Subgroups, bits: Numbers) -> Scalar:
     place = group.size - 1 - bits[:, ::-1].argmax(axis=1) if is_highest else bits.argmax(axis=1)
-    return group.lanes.undefine(place, ~bits.any(axis=1), group.inst)
+    return group.missing_where(~bits.any(axis=1), place)
 
 
 def _arithmetic(function: Operation, signs: str, identity: str, is_idempotent: bool) -> Decoder:
@@ -200,14 +232,15 @@ def _arithmetic(function: Operation, signs: str, identity: str, is_idempotent: b
         neutral = _identity(identity, signs, number)
 
         def over_lanes(group: _Subgroups, span: int, x: Scalar) -> Scalar:
-            if span == 1 or (is_idempotent and how != GroupOperation.ExclusiveScan and group.is_uniform(x)):
+            is_alone = how == GroupOperation.ClusteredReduce and span == 1
+            if is_alone or (is_idempotent and how != GroupOperation.ExclusiveScan and group.is_uniform(x)):
                 return x
             if how in (GroupOperation.Reduce, GroupOperation.ClusteredReduce):
                 return group.by_membership(group.reduced(combine, x, neutral, span))
-            total = group.scan(combine, x, neutral, span)
+            total = group.scan(combine, x, neutral, span, group.slot - (how == GroupOperation.ExclusiveScan))
             if how == GroupOperation.ExclusiveScan:
                 first = floats.admitted(neutral) if neutral.dtype.kind == "f" else neutral
-                total = blend(group.place > 0, group.taken(total, group.lanes.index - 1), first)
+                total = blend(group.place > 0, total, first)
             return group.by_membership(total)
 
         def operation(group: _Subgroups, value: Value, cluster: Scalar = None) -> Value:

@@ -8,12 +8,14 @@ from functools import partial
 import numpy as np
 
 from spvmorph.interpret.instructions.lanewise import retyped
+from spvmorph.interpret.instructions.relaxed import relaxed_value
 from spvmorph.interpret.layouts import Number
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
 from spvmorph.interpret.memory import Memory, Storage
 from spvmorph.interpret.numbers import floats
 from spvmorph.interpret.numbers.formulas import select
 from spvmorph.interpret.pointers import Pointer, sole_pointer
+from spvmorph.interpret.provenance import is_relaxed
 from spvmorph.interpret.races import ATOMIC_LOAD, ATOMIC_REPLACE, READ, WRITE
 from spvmorph.interpret.values import Mask, Numbers, Operation, Scalar, blend, exactly, free_where, widened
 from spvmorph.ir.grammar import op
@@ -23,6 +25,7 @@ from spvmorph.ir.nodes import Inst
 _ORDERING = (
     MemorySemantics.Acquire | MemorySemantics.Release | MemorySemantics.AcquireRelease
 ) | MemorySemantics.SequentiallyConsistent
+_FLUSHING = MemorySemantics.MakeAvailable | MemorySemantics.MakeVisible
 # Within a family, any order gives one final value.
 _SUM, _SIGNED_LEAST, _LEAST, _SIGNED_MOST, _MOST, _AND, _OR, _XOR = range(ATOMIC_REPLACE + 1, ATOMIC_REPLACE + 9)
 # The operation on the old value and the operands, how it reads integers ("" if it follows errors itself), its family.
@@ -62,7 +65,7 @@ def _begin(machine: Machine, inst: Inst) -> tuple[Pointer, bool]:
         return pointer, False
     if scope != Scope.Invocation and machine.is_used(inst.id):
         machine.sees_atomic_results = machine.communicates = True
-        if machine.fenced or machine.constant(inst.args[2], inst) & _ORDERING:
+        if machine.is_fenced or machine.constant(inst.args[2], inst) & _ORDERING:
             machine.finer_ordering = inst
     return pointer, scope != Scope.Invocation
 
@@ -84,10 +87,19 @@ def _load(machine: Machine, inst: Inst) -> Step:
     return step
 
 
+def _as_kept(machine: Machine, inst: Inst) -> Operation:
+    """What memory keeps of a value that the atomic writes."""
+    may_be_cut = machine.relaxed and (inst.id in machine.relaxed or is_relaxed(machine.module, inst.args[0]))
+    return relaxed_value if may_be_cut else lambda value: value
+
+
 def _store(machine: Machine, inst: Inst) -> Step:
+    as_kept = _as_kept(machine, inst)
+
     def step() -> None:
         pointer, is_atomic = _begin(machine, inst)
-        pointer.store(machine.lanes, inst, machine.values[inst.args[3]], ATOMIC_REPLACE if is_atomic else WRITE)
+        value = as_kept(machine.values[inst.args[3]])
+        pointer.store(machine.lanes, inst, value, ATOMIC_REPLACE if is_atomic else WRITE)
 
     return step
 
@@ -98,18 +110,21 @@ def _update(machine: Machine, inst: Inst) -> Step:
     if signs:
         operation = partial(exactly, retyped(operation, signs, (number,) * len(signs), number))
     operands = inst.args[4:] if inst.op == op.AtomicCompareExchange else inst.args[3:]
+    as_kept = _as_kept(machine, inst)
 
     def step() -> None:
         pointer, is_atomic = _begin(machine, inst)
         memory, address, _ = pointer.resolve(lanes, inst)
         arguments = [machine.values[each] for each in operands]
-        old = _in_turns(machine, inst, memory, address, number, lambda old: operation(old, *arguments))
+        old = _in_turns(
+            machine, inst, memory, address, number, lambda old: as_kept(operation(as_kept(old), *arguments))
+        )
         if memory.log:
             memory.log.note(address, family if is_atomic else WRITE, inst)
         pointer.spread_doubt(lanes, memory)
-        if machine.job.stage == "vertex":
-            # A vertex may be shaded more than once.
-            memory.doubts()[np.broadcast_to(address, lanes.total)[lanes.mask]] = np.inf
+        if memory.log and memory.log.repeats:
+            if family in (_SUM, _XOR, ATOMIC_REPLACE) and inst.op != op.AtomicExchange:
+                memory.doubts()[np.broadcast_to(address, lanes.total)[lanes.effective]] = np.inf
             old = widened(old, np.inf)
         old = _as_seen(machine, inst, pointer, old)
         machine.values[inst.id] = old if lanes.helpers is None else lanes.undefine(old, lanes.helpers, inst)
@@ -140,32 +155,48 @@ def _turns(address: Numbers, mask: Mask) -> list[Mask]:
     return [places == place for place in range(places.max() + 1)]
 
 
+def _ordered_by(scope: int, semantics: int) -> int:
+    """The bits of the memory that a barrier orders for a whole workgroup."""
+    is_both_ways = semantics & (MemorySemantics.AcquireRelease | MemorySemantics.SequentiallyConsistent)
+    return semantics if is_both_ways and scope not in (Scope.Subgroup, Scope.Invocation) else 0
+
+
 def _control_barrier(machine: Machine, inst: Inst) -> Step:
     lanes = machine.lanes
     execution, memory_scope, semantics = (machine.constant(each, inst) for each in inst.args)
+    ordered = _ordered_by(memory_scope, semantics)
 
     def step() -> None:
-        if execution != Scope.Workgroup:
+        if execution != Scope.Workgroup or (semantics & _ORDERING and not ordered):
             machine.finer_ordering = inst
+        if execution != Scope.Workgroup:
             return
         if lanes.count != lanes.total:
             absent = lanes.name_invocation(lanes.first + int(lanes.mask.argmin()))
             lanes.fail(f"a barrier is not reached by {absent}", inst, lanes.first_lane(True))
-        ordered = machine.fenced | (0 if memory_scope in (Scope.Subgroup, Scope.Invocation) else semantics)
-        machine.fenced, machine.communicates = 0, True
+        if not machine.barrier_convergence.is_uniform:
+            lanes.fail("invocations that parted need not have met again before a barrier", inst, 0)
+        machine.is_fenced, machine.communicates = False, True
         for storage_bit, memory in machine.shared:
-            if storage_bit & ordered:
-                memory.synchronise()
+            if memory.log and (storage_bit & ordered or memory.log.is_fenced):
+                memory.log.is_fenced = False
+                memory.synchronise(flushes=semantics & _FLUSHING == _FLUSHING)
 
     return step
 
 
 def _memory_barrier(machine: Machine, inst: Inst) -> Step:
-    scope, semantics = (machine.constant(each, inst) for each in inst.args)
+    ordered = _ordered_by(*(machine.constant(each, inst) for each in inst.args))
 
     def step() -> None:
-        if scope not in (Scope.Subgroup, Scope.Invocation):
-            machine.fenced |= semantics
+        machine.is_fenced = True
+        # Under the Vulkan memory model it takes a second one, after the control barrier.
+        if machine.has_vulkan_memory_model or not ordered:
+            machine.finer_ordering = inst
+            return
+        for storage_bit, memory in machine.shared:
+            if memory.log and storage_bit & ordered:
+                memory.log.is_fenced = True
 
     return step
 

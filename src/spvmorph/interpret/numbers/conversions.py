@@ -64,7 +64,9 @@ def float_to_integer(lanes: Lanes, inst: Inst, number: Number, x: Scalar) -> Sca
     whole, limits = floats.truncate(x), np.iinfo(number)
     wide = np.float64(central(whole))
     fits = (wide >= limits.min) & (wide < limits.max + 1.0)
-    return lanes.undefine(exactly(lambda value: number(np.where(fits, value, 0)[()]), whole), ~fits, inst)
+    origin = origin_of(x)
+    lanes.forbid(~fits if origin is None else ~fits & (origin == 0), inst, "a float does not fit its integer")
+    return exactly(lambda value: number(np.where(fits, value, 0)[()]), whole)
 
 
 def bits_of(x: Scalar, zero_is_known: bool = False) -> Scalar:

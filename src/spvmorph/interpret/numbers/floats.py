@@ -30,6 +30,8 @@ from spvmorph.interpret.values import (
 Bounded = tuple[Numbers, Numbers]
 # Compilers regroup only code that they have unrolled, so no more additions than this at once.
 _MOST_ADDITIONS = 1024
+# Arithmetic outside shaders, such as interpolation, is good to about 1 part in 100,000. This has a margin of two.
+FIXED_FUNCTION_ERROR = 2e-5
 
 
 class Precision(NamedTuple):

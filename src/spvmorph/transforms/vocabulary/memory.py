@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from spvmorph.ir import types
+from spvmorph.ir.calls import call_sites, owner_of_parameter
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, ExecutionModel, StorageClass
 from spvmorph.ir.nodes import Inst
@@ -153,7 +154,56 @@ def naming_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
     return None
 
 
+def aliasing_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
+    """Two variables or parameters must not reach one word while one of them writes it."""
+    root = root_of(state.module, pointer.id)
+    if root.block or not _has_another_name(state, root) or is_dead(state, site):
+        return None
+    return f"%{root.id} may alias a variable or a parameter"
+
+
+def passing_hazard(state: State, arguments: Sequence[int], beside: Sequence[int] = ()) -> str | None:
+    """The hazard of new arguments of a call that runs, which the callee may also reach by another name."""
+    module = state.module
+    roots = [root_of(module, each) for each in (*arguments, *beside) if types.pointee(module, state.defs[each].type)]
+    for root in roots:
+        is_named = (
+            root.op == op.Variable and not root.block and any(each.block for each in module.users.get(root.id, ()))
+        )
+        if is_named or roots.count(root) > 1 or (root.op == op.FunctionParameter and _has_another_name(state, root)):
+            return f"the callee may reach %{root.id} by two names, which must not alias"
+    return None
+
+
+def _has_another_name(state: State, root: Inst) -> bool:
+    module = state.module
+    if root.op == op.Variable:
+        pointers = [root]
+        for pointer in pointers:
+            users = module.users.get(pointer.id, ())
+            if any(user.op == op.FunctionCall for user in users):
+                return True
+            pointers += [user for user in users if user.op in DERIVING]
+        return False
+    if root.op != op.FunctionParameter:
+        return False
+    function = owner_of_parameter(module, root)
+    for call in call_sites(function):
+        roots = [root_of(module, argument) for argument in call.args[1:]]
+        given = roots[function.params.index(root)]
+        if roots.count(given) > 1:
+            return True
+        if given.op == op.FunctionParameter and _has_another_name(state, given):
+            return True
+        users = module.users[given.id] if given.op == op.Variable and not given.block else ()
+        if any(user.block and user is not call for user in users):
+            return True
+    return False
+
+
 def reading_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
+    if hazard := aliasing_hazard(state, pointer, site):
+        return hazard
     if class_of(state, pointer) in OWN_MEMORY:
         return None
     if is_shared(state, pointer) and not is_dead(state, site):
@@ -165,6 +215,8 @@ def reading_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
 
 
 def writing_hazard(state: State, pointer: Inst, site: Inst) -> str | None:
+    if hazard := aliasing_hazard(state, pointer, site):
+        return hazard
     if class_of(state, pointer) == StorageClass.Function and not state.module.decorations.get(pointer.id):
         return None
     if is_shared(state, pointer) and not is_dead(state, site):

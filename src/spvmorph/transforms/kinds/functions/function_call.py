@@ -17,7 +17,7 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary import passing, rules
 from spvmorph.transforms.vocabulary.definedness import undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, passing_hazard
 from spvmorph.transforms.vocabulary.placement import insertion_point, is_dead, offers
 from spvmorph.transforms.vocabulary.sites import Site
 
@@ -75,7 +75,7 @@ class FunctionCall(
                 return f"%{argument.id} may be undefined, and the callee may branch on it"
             if types.storage_class(state.module, argument.type) not in (None, *OWN_MEMORY):
                 return f"the callee may race with other invocations on %{argument.id}"
-        return None
+        return passing_hazard(state, self.arguments)
 
     def apply(self, state: State) -> None:
         call = Inst(op.FunctionCall, state.defs[self.callee_id].type, self.fresh_id, [self.callee_id, *self.arguments])

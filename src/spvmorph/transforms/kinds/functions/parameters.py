@@ -27,7 +27,7 @@ from spvmorph.transforms.vocabulary import passing, rules
 from spvmorph.transforms.vocabulary.constants import find_zero
 from spvmorph.transforms.vocabulary.definedness import undefined_source
 from spvmorph.transforms.vocabulary.doubt import in_doubt
-from spvmorph.transforms.vocabulary.memory import OWN_MEMORY
+from spvmorph.transforms.vocabulary.memory import OWN_MEMORY, passing_hazard
 from spvmorph.transforms.vocabulary.placement import block_start, is_dead, offers
 
 _ENOUGH_PARAMETERS, _ENOUGH_SCALARS, _ENOUGH_CALLS = 12, 64, 16
@@ -95,6 +95,8 @@ class AddParameter(
                 continue
             if is_pointer and value not in state.facts.irrelevant_pointees:
                 return f"later steps may overwrite what %{value} points to, which matters"
+            if is_pointer and (hazard := passing_hazard(state, [value], call.args[1:])):
+                return hazard
             if not is_pointer and undefined_source(state, value):
                 return f"%{value} may be undefined, and later steps may branch on the parameter"
         return None
