@@ -126,6 +126,9 @@ def hunt(
     shaders = [Path(path) for path in references]
     if seconds is None and variants is None:
         seconds = DEFAULT_SECONDS
-    return hunt(
+    summary = hunt(
         Plan(Path(out), shaders, targets=list(targets), seconds=seconds, variants=variants, seed=seed, jobs=jobs)
     )
+    if summary.errors:
+        raise SpvmorphError("; ".join(summary.errors))
+    return summary

@@ -25,5 +25,9 @@ class MalformedError(SpvmorphError):
     """Data that cannot be used, found where the name of its file is not known."""
 
 
+class OutOfServiceError(SpvmorphError):
+    """A target cannot work at present, through a fault of the machine's and of no module's."""
+
+
 class MissingToolError(SpvmorphError):
     """A program or library that is not installed. The message says how to get it."""

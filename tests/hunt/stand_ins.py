@@ -2,6 +2,7 @@
 
 from spvmorph.hunt import bench, campaign
 from spvmorph.hunt.plan import Plan
+from spvmorph.hunt.wording import OUTCOMES
 from spvmorph.hunt.worker import work
 from spvmorph.inputs.job import Outputs
 from spvmorph.interpret.results import NoResultError
@@ -63,6 +64,14 @@ class _ThisProcess:
         pass
 
 
+def assert_accounted(found):
+    """Every failure that was met is somewhere."""
+    met, *places = found["failures"].values()
+    assert met == sum(places), found["failures"]
+    runs = [count for each in found["targets"] for status, count in each["runs"].items() if status in OUTCOMES]
+    assert found["own_faults"] or met == sum(runs)
+
+
 def hunt_here(patch, folder, target, **settings):
     """`patch` is pytest's monkeypatch."""
     patch.setattr(campaign, "_open_pool", lambda *_: _ThisProcess())
@@ -70,4 +79,5 @@ def hunt_here(patch, folder, target, **settings):
     usual = {"references": [reference(folder)], "donors": [], "variants": 6, "steps": 8, "only": [COPIES], "seed": 1}
     plan = Plan(folder / "out", targets=[target.spec], **{"seconds": None, "grace": 600} | usual | settings)
     campaign.hunt(plan)
-    return findings(plan.out)
+    assert_accounted(found := findings(plan.out))
+    return found

@@ -85,7 +85,7 @@ def test_a_wrong_reference_is_one_finding_and_gets_no_variants(tmp_path):
     assert (bucket["outcome"], bucket["signature"]) == ("wrong", "the reference itself, with OpIAdd")
     assert (bucket["count"], bucket["steps"], bucket["confirmed"]) == (2, 0, True)
     assert {row["reference"] for row in found["set_aside"]} == {"sum.comp", "sums.comp"}
-    assert found["targets"][0]["runs"] == {"ok": 8}
+    assert found["targets"][0]["runs"] == {"ok": 8, "wrong": 2}
     tables = json.loads((tmp_path / "out" / bucket["folder"] / "difference.json").read_text())
     first = tables["variant.spv"]["first"][0]
     assert int(first["expected"].split()[0]) > int(first["actual"].split()[0]) > 12300

@@ -78,11 +78,12 @@ def test_a_wrong_result_that_is_not_yet_shrunk_says_so_until_it_is(hunt, tmp_pat
     assert bucket["signature"] == f"{COPIES}, with OpCopyMemory" and "--known" in readme.read_text()
 
 
-def test_a_finding_that_breaks_our_shrinker_is_still_reported(hunt, monkeypatch):
+def test_a_finding_that_breaks_our_shrinker_is_still_reported(hunt, monkeypatch, tmp_path):
     monkeypatch.setattr(triage, "shrink_log", None)
     found = hunt(StandIn(wrong_with(op.CopyMemory)), variants=2)
     assert [each["signature"] for each in found["buckets"]] == [UNTOLD]
-    assert (len(found["own_faults"]), found["unsorted"]) == (1, 1)
+    assert (len(found["own_faults"]), found["waiting"]) == (1, 1)
+    assert (tmp_path / "out" / found["own_faults"][0]["folder"] / "variant.spv").exists()
 
 
 def test_a_time_out_is_no_hang_if_the_target_is_gone_for_its_second_try(hunt, tasks):
@@ -91,8 +92,8 @@ def test_a_time_out_is_no_hang_if_the_target_is_gone_for_its_second_try(hunt, ta
             raise SpvmorphError("no device")
         return bool(module.by_opcode[op.CopyMemory]) and Outcome("hang", "too long")
 
-    found = hunt(StandIn(unplugged), variants=1)
-    assert tasks and not found["buckets"]
+    found = hunt(StandIn(unplugged), variants=1, grace=3)
+    assert tasks and not found["buckets"] and found["failures"]["waiting"] == 1
 
 
 def test_a_hunts_own_findings_are_not_its_references(tmp_path):

@@ -153,9 +153,10 @@ def test_atomics_contend_across_workgroups():
     ("body", "free"),
     [
         ("v[me] = subgroupAdd(me);", list(range(8))),
-        ("v[me] = subgroupInclusiveAdd(me);", [4, 5, 6, 7]),
+        ("v[me] = subgroupInclusiveAdd(me);", list(range(8))),
         ("v[me] = gl_SubgroupSize;", list(range(8))),
-        ("v[me] = subgroupShuffleXor(me, 1) + subgroupMax(v[9]);", []),
+        ("v[me] = subgroupShuffleXor(me, 1);", list(range(8))),
+        ("v[me] = subgroupShuffleXor(me, 0) + subgroupMax(v[9]);", []),
         ("uint sum = subgroupAdd(me); if (subgroupElect()) atomicAdd(v[0], sum);", []),
         ("if (me < 2) v[me] = subgroupAdd(me);", [0, 1]),
     ],

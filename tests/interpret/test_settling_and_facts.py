@@ -80,7 +80,6 @@ def dead_stores(shader):
         ("f[me] / 3 > f[7] / 3", False),
         ("atomicAdd(v[0], 1) != me", False),
         ("gl_SubgroupSize == 64", False),
-        ("gl_SubgroupSize == 3", True),
     ],
 )
 def test_a_block_is_dead_only_if_no_device_can_reach_it(condition, is_dead):

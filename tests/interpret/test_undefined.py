@@ -21,8 +21,8 @@ SHARED = "shared uint s[8]; layout(binding = 1, r32ui) uniform uimage2D image;"
         ("v[me] = (int(me) - 1) % 3;", r"OpSMod\) reaches an output"),
         ("v[me] = 1u << me * 5;", r"OpShiftLeftLogical\) reaches an output, at `OpStore.*invocation \(7, 0, 0\)"),
         ("v[me] = bitfieldExtract(me, 26, int(me));", r"OpBitFieldUExtract\) reaches an output"),
-        ("v[me] = uint(f[me] - 2);", r"OpConvertFToU\) reaches an output"),
-        ("v[me] = int(f[me] * 1e9);", r"OpConvertFToS\) reaches an output"),
+        ("v[me] = uint(f[me] - 2);", "does not fit its integer, at .*OpConvertFToU"),
+        ("v[me] = int(f[me] * 1e9);", "does not fit its integer, at .*OpConvertFToS"),
         ("v[me] = clamp(me, 5, me);", "reaches an output"),
         ("uint x; if (me > 0) x = 1; v[me] = x * 0;", r"unset variable %\d+ \(x\) reaches an output"),
         ("uint x; if (me < 7) x = 1; if (x > 0) v[me] = 1;", r"reaches a branch.*invocation \(7, 0, 0\)"),
@@ -30,7 +30,7 @@ SHARED = "shared uint s[8]; layout(binding = 1, r32ui) uniform uimage2D image;"
         ("uint x; uint unused = 1 / (x | me);", "reaches a divisor"),
         ("uint a[8]; a[me] = 1; v[me] = a[me ^ 1];", r"\(a\) reaches an output"),
         ("v[me] = s[me];", r"\(s\) reaches an output"),
-        ("v[me] = imageLoad(image, ivec2(me, -1)).x;", r"OpImageRead\) reaches an output"),
+        ("v[me] = imageLoad(image, ivec2(me, -1)).x;", "outside its image, at .*OpImageRead"),
         ("v[0] = 1;", "data race on the buffer at set 0 binding 0"),
         ("v[me] = v[me + 1];", r"data race.*OpStore.*invocation \(1, 0, 0\).*OpLoad.*invocation \(0, 0, 0\)"),
         ("s[me] = me; v[me] = s[me ^ 1];", "data race on the workgroup variable"),
@@ -59,7 +59,6 @@ def test_undefined_behaviour_is_named(body, message):
         ("s[me] = me; barrier(); v[me] = s[me ^ 1];", [1, 0, 3, 2]),
         ("v[me + 8] = me; memoryBarrierBuffer(); barrier(); v[me] = v[(me ^ 1) + 8];", [1, 0, 3, 2]),
         ("atomicAdd(v[0], me); if (me == 1) v[1] = v[40];", [28, 40, 2, 3]),
-        ("imageStore(image, ivec2(-1), uvec4(1));", [0, 1, 2, 3]),
     ],
 )
 def test_what_is_well_defined_runs(body, first_words):
@@ -95,7 +94,7 @@ def test_a_branch_on_op_undef_counts_though_both_targets_are_one():
 
 
 def test_a_derivative_needs_the_whole_quad():
-    assert run(fragment("color = vec4(0); if (at.x > 4) color.x = dFdx(at.x);")).is_exact
+    assert run(fragment("color = vec4(0); if (at.x > 4) color.y = 1; color.x = dFdx(at.x);")).is_exact
     with pytest.raises(UndefinedBehaviourError, match=r"OpDPdx\) reaches an output.*fragment at \(5, 0\)"):
         run(fragment("color = vec4(0); if (at.x > 5) color.x = dFdx(at.x);"))
 

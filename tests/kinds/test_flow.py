@@ -290,7 +290,7 @@ def test_a_rebuilt_loop_drops_what_was_known_of_its_turns(step):
     body = LOOP.replace("%26 None", "%26 Unroll|DependencyLength 2").replace("OpIAdd %6 %35 %30", "OpCopyObject %6 %30")
     reference = shader(body, [FactDataSynonym(DataDescriptor(30, []), DataDescriptor(36, []))])
     assert after(reference).facts.synonyms.are_equal((30,), (36,))
-    state = kept(reference, step)
+    state = after(reference, step)
     assert not state.facts.synonyms.are_equal((30,), (36,))
     assert {tuple(merge.args[2:]) for merge in state.module.by_opcode[op.LoopMerge]} == {(1,)}
 

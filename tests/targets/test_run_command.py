@@ -38,14 +38,20 @@ def test_a_check_names_the_first_wrong_word(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("body", "spec", "cause"),
+    ("body", "spec", "status", "cause"),
     [
-        ("v[0] = 1 / (v[1] - v[1]);", "lavapipe", "no result to check against"),
-        ("v[0] = 1;", 'inline:{"target": "lavapipe", "compile_only": true}', "no results to check"),
+        ("v[0] = 1 / (v[1] - v[1]);", "lavapipe", 3, "undefined behaviour"),
+        (
+            "v[0] = uint(v[1] / 3.0 == v[1] / 3.0 + 0.0); if (v[0] == 1) v[1] = 0;",
+            "lavapipe",
+            125,
+            "nothing can be compared",
+        ),
+        ("v[0] = 1;", 'inline:{"target": "lavapipe", "compile_only": true}', 125, "no results to check"),
     ],
 )
-def test_a_check_that_cannot_be_made_fails(body, spec, cause, tmp_path, capsys):
-    assert main(["run", shader(tmp_path, body), "--target", spec, "--check"]) == 1
+def test_a_check_that_cannot_be_made_fails(body, spec, status, cause, tmp_path, capsys):
+    assert main(["run", shader(tmp_path, body), "--target", spec, "--check"]) == status
     assert cause in capsys.readouterr().err
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from spvmorph.cli.hunt_display import Display
 from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive, seconds, timeout
+from spvmorph.errors import SpvmorphError
 from spvmorph.hunt.campaign import hunt
 from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
+from spvmorph.hunt.wording import printable
 
 _FOUND, _INTERRUPTED = 1, 130
 
@@ -68,6 +70,8 @@ def run(options: Namespace) -> int:
             for each, handler in handlers.items():
                 signal.signal(each, handler)
     display.conclude(summary)
+    if summary.errors and not display.should_stop():
+        raise SpvmorphError(printable("; ".join(summary.errors)))
     if options.fail_on_findings and summary.buckets:
         return _FOUND
     return _INTERRUPTED if display.should_stop() else 0

@@ -75,7 +75,10 @@ class Display(Listener):
             runs = Counter(totals.runs.get(name, {})).most_common()
             counts = ", ".join(f"{count:,} {OUTCOMES.get(status, status)}" for status, count in runs) or "no variant"
             self._say(f"  {name} ({totals.versions[name]}): {counts}")
-        self._say(f"\nFound {counted(len(summary.buckets), 'bucket') if summary.buckets else 'nothing'}.")
+            if name in totals.untested:
+                self._say(f"    It {totals.untested[name]}")
+        nothing = "no bucket, but not every target was tested" if totals.untested else "nothing"
+        self._say(f"\nFound {counted(len(summary.buckets), 'bucket') if summary.buckets else nothing}.")
         for bucket in summary.buckets:
             finding = bucket.finding
             size = f"{counted(finding.steps, 'step')}, {counted(finding.instructions, 'instruction')}"
@@ -87,6 +90,7 @@ class Display(Listener):
             (len(summary.hidden), "bucket", "hidden as known"),
             (unfinished + summary.waiting, "finding", "not yet fully shrunk: the same command goes on"),
             (summary.unsure, "time-out", "not yet tried for longer: the same command goes on"),
+            (summary.not_seen_again, "failure", "not seen again when the same module was run again"),
             (len(unfit), "reference", "set aside: the report says why"),
             (len(summary.own_faults), "fault", f"of spvmorph's own, and no compiler's: see {out / OWN_FAULTS}"),
         ]

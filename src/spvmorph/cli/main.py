@@ -24,14 +24,27 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    # Answered before argparse, or anything else, is imported.
+    try:
+        # Answered before argparse, or anything else, is imported.
+        if arguments == ["--version"]:
+            print(f"spvmorph {__version__}", flush=True)
+            return 0
+    except OSError:
+        pass  # it fails again below, where that is told
+    try:
+        from spvmorph.cli.exits import guarded
+    except KeyboardInterrupt:
+        return 130
+    # Status 1 would tell a bisection that the build is bad.
+    return guarded("spvmorph", lambda: _run(arguments), 125 if arguments[:1] == ["recheck"] else 1)
+
+
+def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"spvmorph {__version__}")
         return 0
     import argparse
     import importlib
-
-    from spvmorph.cli.exits import guarded
 
     if not arguments or arguments[0] not in COMMANDS:
         parser = argparse.ArgumentParser("spvmorph", description="Finds bugs in SPIR-V shader compilers.")
@@ -51,4 +64,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         rest, test = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
     options = parser.parse_intermixed_args(rest)
     options.test, options.usage_error = test, parser.error
-    return guarded("spvmorph", lambda: command.run(options))
+    status: int = command.run(options)
+    return status

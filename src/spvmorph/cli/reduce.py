@@ -10,6 +10,7 @@ from spvmorph.cli.options import add_job, add_output, add_shader
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.errors import InputError
 from spvmorph.files import spare_inputs, write_whole
+from spvmorph.ir.grammar import op
 from spvmorph.shrink.command import Extras
 from spvmorph.shrink.reduce import Reduced, reduce_module
 from spvmorph.toolchain.shader import Shader, open_shader
@@ -20,10 +21,16 @@ _JOB, _EXPECTED = ".job", ".expected"
 def add_arguments(parser: ArgumentParser) -> None:
     add_shader(parser)
     add_output(parser, "the module to write")
-    parser.add_argument(
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--allow-undefined",
+        action="store_true",
+        help="offer modules that are undefined or endless too, though IN is not; the result may be smaller",
+    )
+    choice.add_argument(
         "--well-defined",
         action="store_true",
-        help="for a wrong result: offer only modules with no undefined behaviour, each with its"
+        help="for a wrong result: keep the result as firm as IN's, and give each module its"
         f" inputs ({_JOB}) and right result ({_EXPECTED}) beside it",
     )
     add_job(parser)
@@ -31,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    if not options.well_defined and (options.job or options.entry_point):
-        options.usage_error("--job and --entry-point go with --well-defined")
+    if options.allow_undefined and (options.job or options.entry_point):
+        options.usage_error("--job and --entry-point have no use with --allow-undefined")
     test, output = command_test(options), options.output
     if options.well_defined and (output.suffix in (_JOB, _EXPECTED) or not output.name):
         raise InputError(output, f"a {_JOB} and an {_EXPECTED} file go beside the module; end its name in .spv")
@@ -40,6 +47,8 @@ def run(options: Namespace) -> int:
     if options.well_defined:
         guard, test.extras = _judge(shader, options)
         spare_inputs(map(output.with_suffix, (_JOB, _EXPECTED)), [shader.path, options.job or shader.path])
+    elif not options.allow_undefined:
+        guard = _default_guard(shader, options)
     search = Search(test, output, options.jobs, options.max_tests)
 
     def save(best: Reduced) -> None:
@@ -50,6 +59,28 @@ def run(options: Namespace) -> int:
         result = reduce_module(shader.binary, shader.validator, search.runner, save, guard)
     print(search.summary(result.finished))
     return 0
+
+
+def _default_guard(shader: Shader, options: Namespace) -> Callable[[bytes], bool] | None:
+    """Each entry point that the interpreter finds well defined must stay so."""
+    from spvmorph.generate.job_facts import settled_job
+    from spvmorph.inputs.reflection import entry_name
+    from spvmorph.interpret.results import Expected
+    from spvmorph.shrink.well_defined import stays_defined
+    from spvmorph.transforms.reference import with_facts_beside
+
+    is_chosen, starts = options.job or options.entry_point, []
+    names = [options.entry_point] if is_chosen else [*map(entry_name, shader.module.by_opcode[op.EntryPoint])]
+    for name in dict.fromkeys(names):
+        try:
+            job, start = settled_job(with_facts_beside(shader), options.job, name)
+        except InputError:
+            # A module that no inputs can be made up for can still be reduced.
+            if is_chosen:
+                raise
+            continue
+        starts += [(job, start)] if isinstance(start, Expected) else []
+    return partial(stays_defined, starts) if starts else None
 
 
 def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool], Extras]:

@@ -16,12 +16,14 @@ from spvmorph.inputs.job import Job
 from spvmorph.inputs.job_file import job_text
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.compare import compare
-from spvmorph.interpret.results import Expected, NoResultError
+from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Outcome
 from spvmorph.transforms.reference import Reference, open_reference
 
 _UNDEFINED_STATUS = 3
+# As `git bisect run` takes it.
+_NOTHING_COMPARED_STATUS = 125
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,25 +56,43 @@ def run(options: Namespace) -> int:
     with open_target(options.target, dict(options.env)) as target:
         job, expected = settled_job(reference, options.job, options.entry_point)
         if options.check and isinstance(expected, NoResultError):
-            raise InputError(options.shader, f"the interpreter has no result to check against: {expected}")
+            if isinstance(expected, UndefinedBehaviourError):
+                return _fail(options, f"undefined behaviour on reference: {expected}", _UNDEFINED_STATUS)
+            return _cannot_compare(options, f"the interpreter has no result to check against: {expected}")
         files = {options.save_job: job_text(job).encode()} if options.save_job else {}
         if options.amber:
             files[options.amber] = _amber_test(reference, job, expected).encode()
         outcome = target.run(binary, job, options.timeout, options.passes)
     if outcome.status == "ok" and outcome.outputs is None and (options.dump or options.check):
         cause = (outcome.downstream or outcome).message or f"{target.name} only compiles"
-        raise InputError(options.shader, f"there are no results to {'dump' if options.dump else 'check'}: {cause}")
+        if options.check:
+            return _cannot_compare(options, f"there are no results to check: {cause}")
+        raise InputError(options.shader, f"there are no results to dump: {cause}")
     if outcome.outputs is not None and options.dump:
         files[options.dump] = outcome.outputs.raw()
     write_whole(files)
+    if outcome.status == "unsupported" and options.check:
+        return _cannot_compare(options, _failure(outcome, target.name))
     if outcome.status != "ok":
-        print(f"spvmorph: {options.shader}: {_failure(outcome, target.name)}", file=sys.stderr)
-        return _UNDEFINED_STATUS if outcome.status == "undefined" else 1
-    if options.check and isinstance(expected, Expected) and (wrong := compare(expected, outcome.outputs or {}, 1)):
-        print(f"spvmorph: {options.shader}: wrong result on {target.name}: {wrong[0]}", file=sys.stderr)
-        return 1
+        return _fail(options, _failure(outcome, target.name), _UNDEFINED_STATUS if outcome.status == "undefined" else 1)
+    if options.check and isinstance(expected, Expected):
+        if not expected.compared_share:
+            return _cannot_compare(options, "it has no output that all devices must agree on")
+        if wrong := compare(expected, outcome.outputs or {}, 1):
+            if outcome.excuse:
+                return _cannot_compare(options, outcome.excuse)
+            return _fail(options, f"wrong result on {target.name}: {wrong[0]}", 1)
     _print_results(outcome)
     return 0
+
+
+def _fail(options: Namespace, message: str, status: int) -> int:
+    print(f"spvmorph: {options.shader}: {message}", file=sys.stderr)
+    return status
+
+
+def _cannot_compare(options: Namespace, cause: str) -> int:
+    return _fail(options, f"nothing can be compared: {cause}", _NOTHING_COMPARED_STATUS)
 
 
 def _amber_test(reference: Reference, job: Job, expected: Expected | NoResultError) -> str:

@@ -39,17 +39,27 @@ Validator options, as spirv-val takes them: --before-hlsl-legalization, --relax-
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    # Answered before anything else is imported.
-    if "--version" in own:
-        print(f"spirv-fuzz of spvmorph {__version__}")
-        return 0
-    if "-h" in own or "--help" in own:
-        print(_HELP, end="")
+    try:
+        # Answered before anything else is imported.
+        if "--version" in own:
+            print(f"spirv-fuzz of spvmorph {__version__}", flush=True)
+            return 0
+    except OSError:
+        pass  # it fails again below, where that is told
+    try:
+        from spvmorph.cli.exits import guarded
+    except KeyboardInterrupt:
+        return 130
+    return guarded("spirv-fuzz", lambda: _run(arguments, own))
+
+
+def _run(arguments: list[str], own: list[str]) -> int:
+    if "--version" in own or "-h" in own or "--help" in own:
+        print(f"spirv-fuzz of spvmorph {__version__}\n" if "--version" in own else _HELP, end="")
         return 0
     from spvmorph.cli.collector import collect_garbage_rarely
 
     collect_garbage_rarely()
-    from spvmorph.cli.exits import guarded
     from spvmorph.cli.spirv_fuzz_modes import UsageError, parse_arguments, run
 
     try:
@@ -57,4 +67,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UsageError as error:
         print(f"spirv-fuzz: {error}; see spirv-fuzz --help", file=sys.stderr)
         return 2
-    return guarded("spirv-fuzz", lambda: run(request))
+    return run(request)

@@ -37,7 +37,7 @@ def fails_alike(oracle: Oracle, binary: bytes, passes: Passes, failure: Failure)
         again = oracle.on_variant(binary, passes)
     except OwnFaultError:
         return None
-    return again if again and again.is_like(failure) else None
+    return again._replace(symptom=failure.symptom) if again and again.is_like(failure) else None
 
 
 def up_to_culprit(oracle: Oracle, case: Case) -> Case:

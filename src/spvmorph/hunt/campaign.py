@@ -6,6 +6,7 @@ import math
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -15,14 +16,15 @@ from spvmorph.hunt.crew import Crew
 from spvmorph.hunt.known import read_known
 from spvmorph.hunt.ledger import Ledger
 from spvmorph.hunt.meter import OTHER
+from spvmorph.hunt.outages import Outages
 from spvmorph.hunt.pace import Pace
 from spvmorph.hunt.plan import PATIENCE, Plan
 from spvmorph.hunt.pool import LocalPool, Lost, Pool
-from spvmorph.hunt.publish import clear_drafts, publish
+from spvmorph.hunt.publish import clear_drafts, publish, read_totals
 from spvmorph.hunt.roster import Member, Roster
 from spvmorph.hunt.steering import Steering
 from spvmorph.hunt.store import WAITING, Entry, Store
-from spvmorph.hunt.tasks import Batch, Broken, Receipt, Searched, TargetFacts, Triage, Triaged
+from spvmorph.hunt.tasks import Batch, Broken, Probe, Probed, Receipt, Searched, TargetFacts, Triage, Triaged
 from spvmorph.hunt.totals import Totals
 
 _BATCH_SEEDS = 256
@@ -32,6 +34,8 @@ _RESERVED_SEEDS = 1 << 16
 _PUBLISH_SECONDS = 3.0
 # Beyond all the time-outs that a task may sit through, it is stuck in our own code.
 _STUCK_SECONDS = 300
+# A hunt with no time limit, only a count of variants, waits so long for a target that is out of service.
+_OUTAGE_SECONDS = 60
 
 
 class Summary(NamedTuple):
@@ -53,6 +57,9 @@ class Summary(NamedTuple):
     variants: int
     # False once only shrinking is left.
     is_searching: bool
+    # Why the hunt cannot count as a clean one, a line for each target at fault.
+    errors: list[str]
+    not_seen_again: int
 
 
 class Listener:
@@ -104,7 +111,8 @@ class _Campaign:
         self._ledger = Ledger(store)
         self._ledger.on_bucket, self._ledger.on_repeat = self._on_bucket, self._on_repeat
         self._steering = store.note("steering", Steering)
-        self._totals = store.note("totals", Totals.from_json)
+        self._totals = read_totals(store, self._ledger)
+        self._outages = Outages(listener.on_notice)
         if plan.seed is not None:
             self._totals.seed = plan.seed
         self._totals.references = len(roster.members)
@@ -131,7 +139,8 @@ class _Campaign:
         while not self._listener.should_stop():
             self._assign()
             now = time.monotonic()
-            if not self._is_searching() and (not self._crew.is_busy() or now > self._ends()):
+            is_done = not (self._crew.is_busy() or 0 < self._outages.seconds_of_longest() < _OUTAGE_SECONDS)
+            if not self._is_searching() and (is_done or now > self._ends()):
                 self._ledger.open_unseen()
                 break
             for settle, result in self._crew.collect(0.25):
@@ -149,7 +158,8 @@ class _Campaign:
         self._publish()
         summary = self._summary()
         is_usable = any(member.usable(self._crew.targets()) for member in self._roster.members)
-        if self._totals.set_aside and not (is_usable or summary.variants or summary.buckets or summary.hidden):
+        has_worked = is_usable or summary.variants or summary.buckets or summary.hidden
+        if self._totals.set_aside and not has_worked:
             first = self._totals.set_aside[0]
             raise SpvmorphError(f"no reference can be hunted with: {first['reference']}: {first['reason']}")
         return summary
@@ -161,7 +171,8 @@ class _Campaign:
     def _is_searching(self) -> bool:
         now, plan = time.monotonic(), self._plan
         is_spent = plan.cpu_seconds is not None and self._totals.cpu_seconds - self._cpu_before >= plan.cpu_seconds
-        if is_spent or (self._quota <= 0 and not self._batches):
+        has_given_up = plan.variants and not plan.seconds and self._outages.seconds_of_longest() > _OUTAGE_SECONDS
+        if is_spent or has_given_up or (self._quota <= 0 and not self._batches):
             self._search_ends = min(self._search_ends, now)
         return now < self._search_ends
 
@@ -176,16 +187,30 @@ class _Campaign:
         wanting = self._ledger.to_shrink(not is_searching) if idle and may_shrink else []
         if is_behind:
             wanting.sort(key=lambda each: each.id not in logs)
-        for worker, targets in idle:
+        for worker, present in idle:
+            targets = [each for each in present if not self._outages.is_paused(worker, each.name)]
+            doubted = [each for each in targets if each.name in self._outages.doubted(worker)]
+            if doubted:
+                self._start_probe(worker, doubted)
+                continue
             started = (each for each in wanting if self._start_triage(worker, each, targets, logs, is_behind))
             if entry := next(started, None):
                 wanting = [each for each in wanting if each.finding.cause.key != entry.finding.cause.key]
-            elif is_searching and self._quota > 0:
+            elif is_searching and self._quota > 0 and targets:
                 self._start_batch(worker, targets)
-        if is_searching and idle and self._crew.is_settled() and not self._crew.is_busy():
+        is_waiting = self._crew.is_busy() or self._outages.seconds_of_longest()
+        if is_searching and idle and self._crew.is_settled() and not is_waiting:
             # No reference is left for any worker.
             self._search_ends = time.monotonic()
             self._assign()
+
+    def _start_probe(self, worker: str, targets: list[TargetFacts]) -> None:
+        def settle(answer: Receipt | Lost) -> None:
+            result = self._result_of(answer)
+            for name, message in result.outages.items() if isinstance(result, Probed) else ():
+                self._outages.note(worker, name, message)
+
+        self._crew.start(worker, Probe(targets), self._patience(0), settle)
 
     def _start_batch(self, worker: str, targets: list[TargetFacts]) -> None:
         plan, dice, steer = self._plan, self._dice, self._steering
@@ -211,7 +236,7 @@ class _Campaign:
             self._ledger.known(), plan.timeout,
         )  # fmt: skip
         self._batches += 1
-        self._crew.start(worker, batch, self._patience(seconds), lambda result: self._end_batch(member, batch, result))
+        self._crew.start(worker, batch, self._patience(seconds), partial(self._end_batch, worker, member, batch))
 
     def _take_seeds(self) -> range:
         count = int(min(_BATCH_SEEDS, self._quota / self._crew.size() / 2 + 1, self._quota))
@@ -223,7 +248,7 @@ class _Campaign:
             self._save()
         return range(first, first + count)
 
-    def _end_batch(self, member: Member, batch: Batch, answer: Receipt | Lost) -> None:
+    def _end_batch(self, worker: str, member: Member, batch: Batch, answer: Receipt | Lost) -> None:
         self._batches -= 1
         result = self._result_of(answer)
         if isinstance(result, Broken) and member.subject is None:
@@ -240,6 +265,11 @@ class _Campaign:
         member.checked |= {each[:2]: result.checked[each.name] for each in batch.targets if each.name in result.checked}
         self._totals.variants += result.variants
         self._totals.add_runs(result.runs)
+        self._totals.failures += result.failures + len(result.own_faults)
+        self._ledger.not_seen_again += result.not_seen_again
+        self._outages.count(result.runs, result.refusals)
+        for name, message in result.outages.items():
+            self._outages.note(worker, name, message)
         self._steering.record(member.source.name, batch.recipe.steps, result, answer.seconds)
         for entry_id, times in result.repeats.items():
             self._ledger.repeat(entry_id, times)
@@ -291,10 +321,15 @@ class _Campaign:
             spent = answer.seconds if isinstance(answer, Receipt) else seconds
             self._shrink_credit += seconds - spent
             self._steering.charge(entry.finding, spent)
-            if isinstance(result := self._result_of(answer), Triaged):
-                self._ledger.take_in(entry, result, spent)
-            else:
+            if not isinstance(result := self._result_of(answer), Triaged):
                 self._ledger.give_up(entry)
+            elif result.outage:
+                self._outages.note(worker, entry.finding.cause.target, result.outage)
+            else:
+                self._totals.failures += len(result.own_faults) - (result.is_ours and entry.state == WAITING)
+                for finding, files in result.own_faults:
+                    self._ledger.file_own_fault(finding, files, self._seconds())
+                self._ledger.take_in(entry, result, spent)
             if stops_at_log:
                 self._pace.note_log(spent, entry.finding.shrunk)
             self._has_news = True
@@ -311,8 +346,11 @@ class _Campaign:
             self._listener.on_notice(answer.reason)
             return None
         self._totals.add_cpu(answer.cpu_seconds)
+        for target, message in answer.lapses.items():
+            self._outages.note_lapse(target, message)
         if isinstance(answer.result, Broken):
-            self._ledger.file_own_fault(answer.result.finding, {}, self._seconds())
+            self._totals.failures += 1
+            self._ledger.file_own_fault(*answer.result, self._seconds())
         return answer.result
 
     def _on_bucket(self, bucket: Entry) -> None:
@@ -339,6 +377,8 @@ class _Campaign:
     def _publish(self) -> None:
         totals, buckets = self._totals, self._ledger.buckets()
         totals.seconds, totals.set_aside = self._seconds(), self._roster.set_aside()
+        passed = {name for member in self._roster.members for (name, _), reason in member.checked.items() if not reason}
+        totals.untested = self._outages.troubles(passed)
         totals.versions |= {each.name: each.version for each in self._crew.targets()}
         totals.sample(sum(each.count for each in buckets), len(buckets))
         self._steering.count_kinds(each.finding.cause.kinds for each in buckets)
@@ -348,9 +388,14 @@ class _Campaign:
 
     def _summary(self) -> Summary:
         ledger, seconds = self._ledger, time.monotonic() - self._started
+        names = list(dict.fromkeys(each.name for each in self._crew.targets()))
+        troubles = self._totals.untested
+        # Of targets that nobody named, some may well not suit the references.
+        is_fatal = self._plan.targets or troubles.keys() >= set(names)
+        errors = [f"{name} {text}" for name, text in troubles.items() if is_fatal or text.startswith("is out")]
         return Summary(
             self._totals, ledger.buckets(), ledger.buckets(hidden=True), len(ledger.waiting()),
             len(ledger.having(WAITING)) - len(ledger.waiting()), ledger.own_faults(),
-            list(dict.fromkeys(each.name for each in self._crew.targets())), self._crew.size(), seconds,
-            self._totals.variants - self._variants_before, self._is_searching(),
+            names, self._crew.size(), seconds, self._totals.variants - self._variants_before, self._is_searching(),
+            errors, ledger.not_seen_again,
         )  # fmt: skip

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from spvmorph.hunt.noise import fits
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
@@ -100,6 +101,8 @@ class Cause:
     # All the opcodes of a case that was reduced to the end.
     remains: tuple[str, ...] = ()
     is_reduced: bool = False
+    # The symptoms of single runs, if they were not all alike. `symptom` then has only what they share, or is empty.
+    wordings: tuple[str, ...] = ()
 
     @property
     def signature(self) -> str:
@@ -130,7 +133,7 @@ class Cause:
 def same_cause(one: Cause, other: Cause) -> bool:
     if (one.target, one.outcome) != (other.target, other.outcome):
         return False
-    if one.outcome == CRASH and one.symptom and one.symptom == other.symptom:
+    if one.outcome == CRASH and _have_one_symptom(one, other):
         return True
     # Many passes can break one rule of the validator, each through a bug of its own.
     if one.culprit and other.culprit and not is_one_pass(one.culprit, other.culprit):
@@ -138,7 +141,7 @@ def same_cause(one: Cause, other: Cause) -> bool:
     alike = _likeness(one.remains, other.remains)
     if one.symptom or other.symptom:
         # And one bug in a pass can break many rules, or end in many places.
-        if one.symptom == other.symptom or (one.culprit and other.culprit and alike >= 0.7):
+        if _have_one_symptom(one, other) or (one.culprit and other.culprit and alike >= 0.7):
             return True
         if one.triggers & other.triggers and (one.outcome == INVALID or (one.culprit and other.culprit)):
             return True
@@ -163,6 +166,15 @@ def same_cause(one: Cause, other: Cause) -> bool:
     if marks and other_marks:
         return bool(marks & other_marks and kinds & other_kinds)
     return kinds == other_kinds or (bool(kinds & other_kinds) and alike >= 0.5)
+
+
+def _have_one_symptom(one: Cause, other: Cause) -> bool:
+    pairs = ((one, other), (other, one))
+    return any(
+        a.symptom in b.wordings or any(fits(each, a.symptom) for each in b.wordings or [b.symptom])
+        for a, b in pairs
+        if a.symptom
+    )
 
 
 def with_kin(marks: set[str]) -> set[str]:

@@ -6,8 +6,9 @@ import logging
 import queue
 import time
 import uuid
-from collections.abc import Collection
-from contextlib import suppress
+from asyncio import CancelledError
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from spvmorph.errors import MissingToolError, SpvmorphError
@@ -49,7 +50,8 @@ class DaskPool:
 
     def submit(self, worker: str, task: bytes) -> None:
         key = f"spvmorph-{uuid.uuid4().hex}"
-        future = self._client.submit(work, task, key=key, workers=[self._addresses[worker]])
+        with self._expecting_scheduler():
+            future = self._client.submit(work, task, key=key, workers=[self._addresses[worker]])
         self._futures[worker] = future
         future.add_done_callback(lambda done: self._done.put((worker, done)))
 
@@ -66,7 +68,8 @@ class DaskPool:
             if self._futures.get(worker) is future:
                 results.append((worker, _result_of(self._futures.pop(worker))))
         for worker in self._futures.keys() - self._addresses.keys():
-            self._futures.pop(worker).cancel()
+            with self._expecting_scheduler():
+                self._futures.pop(worker).cancel()
             results.append((worker, Lost(f"{worker} has left")))
         return results
 
@@ -74,23 +77,33 @@ class DaskPool:
         self._abandoned.add(worker)
         self._addresses.pop(worker, None)
         if future := self._futures.pop(worker, None):
-            future.cancel()
+            with self._expecting_scheduler():
+                future.cancel()
 
     def close(self) -> None:
         self._futures.clear()
         # The cluster outlives the hunt, but the drivers that its workers started for us should not.
-        if self._client.status == "running":
+        with suppress(SpvmorphError), self._expecting_scheduler():
             for address in set(self._addresses.values()):
                 self._dask.fire_and_forget(self._client.submit(release, self._hunt, workers=[address], pure=False))
-        self._client.close()
+        with suppress(Exception):
+            self._client.close(timeout=_CONNECT_SECONDS)
+
+    @contextmanager
+    def _expecting_scheduler(self) -> Iterator[None]:
+        """Dask has no one exception for a lost scheduler: that hangs on what its client was doing."""
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            yield
+        except (Exception, CancelledError):
+            raise SpvmorphError(
+                f"{self._address}: the scheduler has gone; the same command goes on when it is back"
+            ) from None
 
     def _call_roll(self) -> None:
-        try:
-            threads = self._client.nthreads() if self._client.status == "running" else None
-        except OSError:
-            threads = None
-        if threads is None:
-            raise SpvmorphError(f"{self._address}: the scheduler has gone; the same command goes on when it is back")
+        with self._expecting_scheduler():
+            threads = self._client.nthreads()
         named = {f"{address} #{number}": address for address, count in threads.items() for number in range(count)}
         self._addresses = {name: address for name, address in named.items() if name not in self._abandoned}
         self._called_roll = time.monotonic()
@@ -100,5 +113,5 @@ def _result_of(future: Any) -> bytes | Lost:
     try:
         # If the worker has died with the result, a pinned task never runs again.
         return bytes(future.result(timeout=_CONNECT_SECONDS))
-    except Exception as error:
+    except (Exception, CancelledError) as error:
         return Lost(f"{type(error).__name__}: {error}")

@@ -13,6 +13,7 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.hunt.plan import Plan
 from spvmorph.hunt.pool import Lost, Pool
 from spvmorph.hunt.tasks import Broken, Order, Receipt, Survey, Surveyed, TargetFacts, TargetSpec, Task
+from spvmorph.hunt.trust import remember
 from spvmorph.targets.description import describe
 
 # Is given what became of a task.
@@ -108,6 +109,8 @@ class Crew:
                 raise SpvmorphError(f"two of the targets are called {twice}")
             self._targets[worker] = list(result.targets)
             self._missing |= result.missing
+            for each in result.targets:
+                remember(*each.recorded)
             return
         assert isinstance(result, Lost | Broken)
         reason = (

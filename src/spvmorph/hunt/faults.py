@@ -37,5 +37,12 @@ def from_variant(subject: Subject, steps: Sequence[Step], seed: int | None, mess
     return finding, subject.files() | variant_files(replay(subject.reference, steps).binary, steps)
 
 
+def from_module(subject: Subject, error: Exception, binary: bytes) -> tuple[Finding, Files]:
+    """The interpreter broke on a module that is no variant, such as a reducer's candidate."""
+    finding = from_exception(error)
+    finding.reference = subject.source.name
+    return finding, subject.files() | {VARIANT: binary}
+
+
 def variant_files(binary: bytes, steps: Sequence[Step]) -> Files:
     return {VARIANT: binary, LOG: log_schema().to_binary(steps), LOG_AS_JSON: log_schema().to_json(steps).encode()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -23,6 +24,8 @@ ALL_FILES = (
 # The pages that are written from those, and the version of the second.
 README, RECORD, SCRIPT = "README.md", "finding.json", "reproduce.sh"
 RECORD_VERSION = 1
+# An optimiser's pass, and no option that names a file.
+_PASS = re.compile(r"-Os?|--(?!output)[a-z][a-z0-9-]*(=\d+)?")
 Files = dict[str, bytes]
 # What reading a damaged record or note can raise.
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -89,8 +92,9 @@ class Finding:
         found = cls(**_arguments(cls, stored | {"cause": Cause(**_arguments(Cause, stored["cause"]))}))
         # These go into a folder's name and a command line as they are.
         has_known_rules = found.target_env in ("", *ENVIRONMENTS) and OPTIONS.keys() >= {*found.validator_options}
-        if not (found.cause.outcome.isalpha() and has_known_rules):
-            raise ValueError("not an outcome or a validator of ours")
+        has_plain_passes = all(_PASS.fullmatch(each) for each in found.passes or ())
+        if not (found.cause.outcome.isalpha() and has_known_rules and has_plain_passes):
+            raise ValueError("not an outcome, a validator or a pass of ours")
         return found
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from spvmorph.errors import InputError
 from spvmorph.files import read_text
 from spvmorph.hunt.causes import UNTOLD, Cause, same_cause
+from spvmorph.hunt.noise import fits
 
 _MAX_BYTES = 4 << 20
 
@@ -34,7 +35,7 @@ def is_known(lines: Sequence[str], cause: Cause, signature: str) -> bool:
         if pattern != UNTOLD and _matches(cause.target, target):
             # Two hunts seldom shrink a wrong result to quite the same steps.
             signed = None if cause.symptom or signature == UNTOLD else cause.as_signed(pattern)
-            if _matches(signature, pattern) or (signed and same_cause(cause, signed)):
+            if _matches(signature, pattern) or fits(pattern, signature) or (signed and same_cause(cause, signed)):
                 return True
     return False
 

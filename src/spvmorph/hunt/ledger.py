@@ -15,8 +15,8 @@ from spvmorph.hunt.known import is_known
 from spvmorph.hunt.store import BUCKET, MERGED, OURS, WAITING, Entry, Store
 from spvmorph.hunt.tasks import Triaged
 
-# Of the variants that fail alike and wait to be told apart, only the shortest few are kept.
-_MOST_WAITING = 6
+# Of the variants that fail alike and wait to be told apart, only the shortest are kept.
+_MOST_WAITING = 50
 # Each round of shrinking may take twice as long as the one before.
 MOST_ROUNDS = 5
 # Reducing a bare reference is about as much work as shrinking so many steps.
@@ -32,8 +32,9 @@ class Ledger:
         # Told of each bucket when it opens, and of each hit on one after that.
         self.on_bucket: Callable[[Entry], None] = lambda entry: None
         self.on_repeat: Callable[[Entry, int], None] = lambda entry, times: None
-        # Failures that were confirmed and let go: enough of their like were kept, or they have ceased to fail.
+        # Failures that were only counted: enough of their like were waiting, or they did not come again.
         self.unsorted = store.note("unsorted", lambda count: int(count or 0))
+        self.not_seen_again = store.note("not seen again", lambda count: int(count or 0))
         self.in_hand: set[int] = set()
         self._store = store
         self._known_lines = store.note("known", lambda lines: [*map(str, lines or ())])
@@ -98,10 +99,21 @@ class Ledger:
         while self._recounted:
             self._store.save(self.entries[self._recounted.pop()])
         self._store.set_note("unsorted", self.unsorted)
+        self._store.set_note("not seen again", self.not_seen_again)
+
+    def tally(self) -> dict[str, int]:
+        """Where each failure that the hunt has met now is."""
+        groups = {
+            "in_buckets": self.buckets(), "known": self.buckets(hidden=True), "waiting": self.having(WAITING),
+            "own_faults": self.own_faults(),
+        }  # fmt: skip
+        counts = {name: sum(entry.count for entry in entries) for name, entries in groups.items()}
+        return counts | {"unsorted": self.unsorted, "not_seen_again": self.not_seen_again}
 
     def file(self, finding: Finding, files: Files, seconds: float) -> None:
         cause = finding.cause
-        if not finding.steps and not self._store.first_time(_reference_key(cause, files)):
+        if not finding.steps and (twin := self._earlier_failure(finding, files)):
+            self.repeat(twin.id)
             return
         if cause.symptom and (bucket := self._bucket_of(cause)):
             self.repeat(bucket.id)
@@ -119,14 +131,24 @@ class Ledger:
         spare = [each for each in alike if each.id not in self.in_hand]
         if len(alike) > _MOST_WAITING and spare:
             longest = max(spare, key=lambda each: (not each.finding.is_sure, each.finding.steps))
-            self._let_go(longest)
+            self.unsorted += longest.count
+            self._remove(longest)
+
+    def _earlier_failure(self, finding: Finding, files: Files, besides: Entry | None = None) -> Entry | None:
+        """Where this reference's own failure went, if it has been met before."""
+        if self._store.first_time(_reference_key(finding.cause, files)):
+            return None
+        alike = [each for each in self.entries.values() if each.finding.cause.key == finding.cause.key]
+        alike = [each for each in alike if each is not besides]
+        return max(alike, key=lambda each: each.finding.reference == finding.reference, default=None)
 
     def file_own_fault(self, finding: Finding, files: Files, seconds: float) -> None:
         ours = self.having(OURS)
-        if same := next((each for each in ours if each.finding.cause == finding.cause), None):
+        last = ours[-1] if len(ours) >= _MOST_OWN_FAULTS else None
+        if same := next((each for each in ours if each.finding.cause == finding.cause), last):
             same.count += 1
             self._recounted.add(same.id)
-        elif len(ours) < _MOST_OWN_FAULTS:
+        else:
             entry = self._add(finding, files, seconds)
             entry.state, entry.number, entry.signature = OURS, len(ours) + 1, finding.cause.symptom
             self._store.save(entry)
@@ -170,9 +192,10 @@ class Ledger:
                 self.give_up(entry, MOST_ROUNDS)
             elif result.explained_by:
                 self._remove(entry)
-                self.repeat(result.explained_by)
+                self.repeat(result.explained_by, entry.count)
             else:
-                self._let_go(entry)
+                self.not_seen_again += entry.count - result.is_ours
+                self._remove(entry)
             return
         finding, had_steps = result.finding, entry.finding.steps
         self._update(entry, finding, result.files)
@@ -184,9 +207,10 @@ class Ledger:
         elif (
             had_steps
             and not finding.steps
-            and not self._store.first_time(_reference_key(finding.cause, self._store.files(entry)))
+            and (twin := self._earlier_failure(finding, self._store.files(entry), entry))
         ):
             self._remove(entry)
+            self.repeat(twin.id, entry.count)
         elif not finding.is_sure:
             self.give_up(entry, 0)
         # A reference's own failure has no steps to be known by, so it waits for its reduction.
@@ -197,8 +221,8 @@ class Ledger:
         """Count a task that came to nothing as so many rounds."""
         entry.finding.rounds += rounds
         self._store.save(entry)
-        if entry.state == WAITING and entry.finding.rounds >= MOST_ROUNDS and not self._open_if_unseen(entry):
-            self._let_go(entry)
+        if entry.state == WAITING and entry.finding.rounds >= MOST_ROUNDS:
+            self._open_if_unseen(entry)
 
     def open_unseen(self) -> None:
         """At the end of a hunt, no sure failure stays out of the report for want of time to shrink it."""
@@ -211,10 +235,6 @@ class Ledger:
         if is_due:
             self._open(entry)
         return is_due
-
-    def _let_go(self, entry: Entry) -> None:
-        self.unsorted += entry.finding.is_sure
-        self._remove(entry)
 
     def _wants_under(self, entry: Entry) -> int:
         is_settled = entry.state != BUCKET or entry.finding.shrunk or self.is_hidden(entry)
@@ -232,7 +252,7 @@ class Ledger:
             self._open(entry)
             return
         self._remove(entry)
-        self.repeat(bucket.id)
+        self.repeat(bucket.id, entry.count)
         # What two cases of one bug share is nearer to its trigger than either.
         if shared := tuple(mark for mark in bucket.finding.cause.marks if mark in cause.marks):
             self._update(bucket, replace(bucket.finding, cause=replace(bucket.finding.cause, marks=shared)))
@@ -264,6 +284,7 @@ class Ledger:
         self._store.save(entry, files)
 
     def _remove(self, entry: Entry) -> None:
+        self._recounted.discard(entry.id)
         self._store.remove(self.entries.pop(entry.id))
 
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import errno
-import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from spvmorph.errors import SpvmorphError
+from spvmorph.errors import OutOfServiceError, SpvmorphError
 from spvmorph.hunt.blind import loose_expectation
 from spvmorph.hunt.causes import CRASH, HANG, INVALID, WRONG, symptom_of
 from spvmorph.hunt.meter import COMPILING, Meter
+from spvmorph.hunt.noise import ANYTHING, fits
+from spvmorph.hunt.service import Run, Service
 from spvmorph.hunt.subject import Subject
-from spvmorph.inputs.job import Job
 from spvmorph.interpret.compare import Difference, compare, confirmed, variant_fault
 from spvmorph.interpret.results import (
     Expected,
@@ -63,20 +62,30 @@ class Failure(NamedTuple):
         return compare(self.expected, self.actual) if self.expected and self.actual else []
 
     def is_like(self, other: Failure) -> bool:
+        """The other's symptom may be a pattern."""
         if (self.outcome, bool(self.doubt)) != (other.outcome, bool(other.doubt)):
             return False
         # With no symptom to go by, a crash must at least end with the same signal or status.
+        if self.outcome == CRASH and other.symptom == ANYTHING:
+            return self.run.ending == other.run.ending
         if self.outcome == CRASH and not self.symptom:
             return self.message == other.message
-        return self.symptom == other.symptom
+        return fits(self.symptom, other.symptom)
 
 
 class Oracle:
     """Judges one target on one reference and on what is made from it."""
 
-    def __init__(self, subject: Subject, target: Target, timeout: float, meter: Meter | None = None) -> None:
+    def __init__(self, subject: Subject, service: Service, timeout: float, meter: Meter | None = None) -> None:
         self.subject = subject
-        self.target = target
+        self.service = service
+        self.target = target = service.target
+        # A sanitiser's report that every module brings on is passed over, unless it fits this pattern.
+        self.heeded_report = ""
+        # How long to wait for a target that is out of service, if there is work in hand to lose.
+        self.patience = 0.0
+        # The modules on which the interpreter itself broke, and how.
+        self.errors: list[tuple[Exception, bytes]] = []
         self.timeout = timeout
         # If False, modules are only compiled, and need not be well defined.
         self.runs = not (target.compile_only or subject.job.unrunnable)
@@ -124,6 +133,13 @@ class Oracle:
             return interpret(parse(binary), self.subject.job, budget)
         except NoResultError:
             return None
+        except Exception as error:
+            self.errors.append((error, binary))
+            return None
+
+    def check_service(self) -> bool:
+        """Whether a module that passed still passes. Raises OutOfServiceError if it goes on failing."""
+        return self.service.check(self._launch, self.patience)
 
     def vouch(self, binary: bytes) -> Expected | None:
         """A variant's result, if the interpreter can run it. Raises OwnFaultError if it is not the reference's."""
@@ -143,29 +159,51 @@ class Oracle:
         return self._last_vouched[1]
 
     def _specialised_complaint(self, binary: bytes) -> str | None:
-        return specialised_complaint(parse(binary), self.subject.job)
+        try:
+            return specialised_complaint(parse(binary), self.subject.job)
+        except Exception as error:
+            self.errors.append((error, binary))
+            return f"the interpreter broke on it: {error!r}"
 
     def _run(self, binary: bytes, passes: Passes) -> Outcome:
-        job, target, driver = self.subject.job, self.target, self.target.driver
+        job = self.subject.job
         if not self.runs and not job.unrunnable:
             job = replace(job, unrunnable="it is only to be compiled")
+        is_reference = binary == self.subject.source.binary
+        try:
+            outcome = self.service.run(
+                Run(binary, job, self.timeout, passes), self._launch, is_reference, self.patience
+            )
+        except OutOfServiceError:
+            raise
+        except SpvmorphError as error:
+            raise TargetError(str(error)) from None
+        self.last = self._less_usual_reports(outcome) if outcome.reports else outcome
+        return self.last
+
+    def _launch(self, run: Run) -> Outcome:
+        target, driver = self.target, self.target.driver
         # The interpreter runs a tool's output sooner than a driver compiles it, so that only gives second opinions.
         target.driver, target.finds_frames = None, self.finds_frames
         try:
-            self.last = self._ask(target, binary, job, passes)
+            return self._ask(target, run)
         finally:
             target.driver = driver
-        return self.last
 
-    def _ask(self, target: Target, binary: bytes, job: Job, passes: Passes) -> Outcome:
+    def _ask(self, target: Target, run: Run) -> Outcome:
         with self._meter.doing(COMPILING):
-            try:
-                outcome = target.run(binary, job, self.timeout, passes)
-            except SpvmorphError as error:
-                raise TargetError(str(error)) from None
+            outcome = target.run(*run)
             self._meter.add(outcome.cpu_seconds)
-        is_disk_full = os.strerror(errno.ENOSPC) in outcome.message + outcome.log
-        return Outcome("unsupported", "the disk is full") if is_disk_full else outcome
+        return outcome
+
+    def _less_usual_reports(self, outcome: Outcome) -> Outcome:
+        usual, symptoms = self.service.usual_reports, {symptom_of(each): each for each in outcome.reports}
+        sought = [report for symptom, report in symptoms.items() if fits(symptom, self.heeded_report)]
+        if not (heeded := sought or [report for symptom, report in symptoms.items() if symptom not in usual]):
+            return outcome.otherwise or outcome
+        # A sanitiser tells of each place only once in a process.
+        self.target.close()
+        return replace(outcome, message=heeded[-1])
 
     def _is_suspect(self, outcome: Outcome, expected: Expected | None) -> bool:
         if outcome.status != "ok":
@@ -178,7 +216,10 @@ class Oracle:
                 self.last = replace(outcome, status="unsupported", message=f"its output cannot be checked: {theirs}")
                 return False
             return isinstance(theirs, NoResultError) or variant_fault(expected, theirs) is not None
-        return bool(outcome.outputs and compare(expected, outcome.outputs, 1))
+        is_wrong = bool(outcome.outputs and compare(expected, outcome.outputs, 1))
+        if is_wrong and outcome.excuse:
+            self.last = replace(outcome, status="unsupported", message=outcome.excuse)
+        return is_wrong and not outcome.excuse
 
     def _translation_result(self, translated: bytes, measure: Expected) -> Expected | NoResultError:
         budget, last = 50 * measure.work + 20_000, self._last_translation
@@ -237,7 +278,10 @@ class Oracle:
             return differs
         if not self.asks_driver:
             return differs or Failure(WRONG, "", fault, outcome, expected)
-        ran = self._ask(self.target.driver, translated, self.subject.job, None)
+        try:
+            ran = self._ask(self.target.driver, Run(translated, self.subject.job, self.timeout, None))
+        except SpvmorphError as error:
+            raise TargetError(str(error)) from None
         if ran.status not in (CRASH, HANG) and not ran.outputs:
             return differs
         if ran.outputs and not confirmed(expected, own, ran.outputs):

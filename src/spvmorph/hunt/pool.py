@@ -7,10 +7,12 @@ import itertools
 import multiprocessing
 import os
 import shutil
+import signal
 import tempfile
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Protocol
@@ -87,11 +89,18 @@ class LocalPool:
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
+        # Starting this helper would unblock Ctrl-C below.
+        resource_tracker.ensure_running()
         ours, theirs = context.Pipe()
         with blaming("the folder for temporary files"):
             scratch = tempfile.mkdtemp(prefix="spvmorph-")
         process = context.Process(target=_serve, args=(theirs, scratch), daemon=True)
-        process.start()
+        # Until it has left our session, Ctrl-C would reach it too, and it would print a traceback.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
         self._processes[f"worker {next(self._numbers)}"] = _Process(process, ours, scratch)
 
@@ -109,6 +118,8 @@ def _end(worker: _Process) -> None:
 def _serve(pipe: Connection, scratch: str) -> None:
     # Out of the terminal's reach: Ctrl-C would end a compiler, and that would look like a crash.
     os.setsid()
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     tempfile.tempdir = scratch
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -53,8 +53,15 @@ def republish(folder: Path, known: list[str] | None = None) -> Ledger:
         ledger = Ledger(store)
         for entry in ledger.entries.values():
             entry.published &= entry.state not in (BUCKET, OURS)
-        publish(store, ledger, store.note("totals", Totals.from_json))
+        publish(store, ledger, read_totals(store, ledger))
         return ledger
+
+
+def read_totals(store: Store, ledger: Ledger) -> Totals:
+    """Release 0.2.0 kept no count of the failures that it met, only those that it placed."""
+    totals = store.note("totals", Totals.from_json)
+    totals.failures = totals.failures or sum(ledger.tally().values())
+    return totals
 
 
 def clear_drafts(folder: Path) -> None:
@@ -101,13 +108,20 @@ def _findings(ledger: Ledger, totals: Totals) -> dict[str, Any]:
         "cpu_seconds_by_activity": {activity: round(spent, 2) for activity, spent in totals.cpu.items()},
         "references": totals.references,
         "targets": [
-            {"name": name, "version": version, "runs": totals.runs.get(name, {})}
+            {
+                "name": name,
+                "version": version,
+                "runs": totals.runs.get(name, {}),
+                "trouble": totals.untested.get(name, ""),
+            }
             for name, version in totals.versions.items()
         ],
         "buckets": [_bucket(entry) | {"merged": merged.get(entry.id, [])} for entry in ledger.buckets()],
         "known": [_heading(entry) for entry in ledger.buckets(hidden=True)],
         "waiting": len(ledger.waiting()),
         "unsorted": ledger.unsorted,
+        "not_seen_again": ledger.not_seen_again,
+        "failures": {"met": totals.failures} | ledger.tally(),
         "own_faults": [
             _heading(entry) | {"message": entry.finding.message, "folder": folder_of(entry)}
             for entry in ledger.own_faults()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,14 +12,16 @@ from typing import NamedTuple
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.files import blaming, read_bytes, read_text
 from spvmorph.hunt.finding import DAMAGE, FACTS, JOB, RECORD, RECORD_VERSION, REDUCED, REFERENCE, VARIANT, Finding
+from spvmorph.hunt.noise import fits
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError
 from spvmorph.hunt.plan import PATIENCE
+from spvmorph.hunt.service import Service
 from spvmorph.hunt.store import FINDINGS
 from spvmorph.hunt.subject import subject_of
+from spvmorph.hunt.trust import is_remembered
 from spvmorph.hunt.wording import OUTCOMES
 from spvmorph.interpret.run import DEFAULT_BUDGET
-from spvmorph.targets.catalogue import open_target
-from spvmorph.targets.target import Target
+from spvmorph.targets.catalogue import is_built_in, open_target
 
 FAILS, PASSES, UNKNOWN = "still fails", "passes", "cannot tell"
 _FLAKY_TRIES = 20
@@ -63,31 +66,39 @@ def _read_bucket(folder: Path) -> Stored:
 def recheck(
     buckets: list[Stored], spec: str | None = None, environment: Mapping[str, str] | None = None
 ) -> Iterator[Verdict]:
-    """With no `spec`, each on its own target. Either way it gets the variables that it was found with."""
+    """With no `spec`, each on its own target. That, and its variables, are used only if the user's hunts have."""
     with ExitStack() as stack:
-        targets: dict[str, Target] = {}
+        services: dict[str, Service] = {}
         for bucket in buckets:
-            finding = bucket.finding
+            finding, given, remark = bucket.finding, dict(environment or {}), ""
             try:
-                wanted = spec or finding.spec, finding.environment | dict(environment or {})
-                if repr(wanted) not in targets:
-                    targets[repr(wanted)] = stack.enter_context(open_target(*wanted))
-                status, reason = _check(bucket, targets[repr(wanted)])
+                own = {name: value for name, value in finding.environment.items() if is_remembered(name, value)}
+                foreign = [f"{name}={value}" for name, value in finding.environment.items() if name not in own | given]
+                variables = [word for each in foreign for word in ("--env", each)]
+                if not spec and (foreign or not (is_built_in(finding.spec) or is_remembered(finding.spec))):
+                    recorded = shlex.join(["--target", finding.spec, *variables])
+                    raise SpvmorphError(f"only the folder records its target, so name one; it has {recorded}")
+                remark = f" (left out, since only the folder records it: {shlex.join(variables)})" if foreign else ""
+                wanted = spec or finding.spec, own | given
+                if repr(wanted) not in services:
+                    services[repr(wanted)] = Service(stack.enter_context(open_target(*wanted)))
+                status, reason = _check(bucket, services[repr(wanted)])
             except (SpvmorphError, OwnFaultError) as error:
                 status, reason = UNKNOWN, str(error)
             except Exception as error:
                 # Python would exit with 1, which tells a bisection that the bug is there.
                 status, reason = UNKNOWN, f"{bucket.folder} is damaged, or spvmorph is at fault: {error!r}"
-            yield Verdict(bucket, status, reason)
+            yield Verdict(bucket, status, (reason + remark).strip())
 
 
-def _check(bucket: Stored, target: Target) -> tuple[str, str]:
+def _check(bucket: Stored, service: Service) -> tuple[str, str]:
     finding = bucket.finding
     files = {name: read_bytes(bucket.folder / name) for name in (REFERENCE, FACTS, JOB, VARIANT)}
     with blaming(bucket.folder):
         subject = subject_of(finding, files)
     # Whatever the bucket, a slow run is not taken for a hang.
-    oracle = Oracle(subject, target, PATIENCE * finding.timeout).but(runs=finding.needs_run)
+    oracle = Oracle(subject, service, PATIENCE * finding.timeout).but(runs=finding.needs_run)
+    oracle.heeded_report = finding.cause.symptom
     if finding.needs_run and not oracle.runs:
         return UNKNOWN, "the module has to run, and this target only compiles"
     other = ""
@@ -101,6 +112,9 @@ def _check(bucket: Stored, target: Target) -> tuple[str, str]:
             failure = oracle.on_module(binary, finding.passes, DEFAULT_BUDGET)
         # Builds differ in addresses, line numbers and wording, so only the sort of failure has to match.
         if failure and failure.outcome == finding.cause.outcome:
+            # A build that fails even an empty shader says nothing of this bug.
+            if not fits(failure.symptom, finding.cause.symptom) or not failure.symptom:
+                oracle.check_service()
             return FAILS, failure.message
         other = other or _trouble(oracle, failure)
     return (UNKNOWN, other) if other else (PASSES, "")

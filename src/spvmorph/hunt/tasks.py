@@ -27,6 +27,8 @@ class TargetFacts(NamedTuple):
     name: str
     version: str
     spec: TargetSpec
+    # As findings record it: with whole paths, and all its variables.
+    recorded: TargetSpec = TargetSpec("")
 
 
 class Survey(NamedTuple):
@@ -73,8 +75,15 @@ class Searched:
     seeds: int = 0
     # By target and status.
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # What each target that could not be run at all said last.
+    # What each target that could not take a module at all said last.
     errors: dict[str, str] = field(default_factory=dict)
+    # By target and reason: the references and variants that it did not test.
+    refusals: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # What each target that is out of service said.
+    outages: dict[str, str] = field(default_factory=dict)
+    # How many failures were met, and how many of those did not come again.
+    failures: int = 0
+    not_seen_again: int = 0
     making_seconds: float = 0.0
     target_seconds: dict[str, float] = field(default_factory=dict)
     # How many variants held each kind, and the seconds that those took.
@@ -108,16 +117,34 @@ class Triaged(NamedTuple):
     finding: Finding | None = None
     files: Files | None = None
     explained_by: int | None = None
+    # What the target said, if it is out of service. The finding is then as it was.
+    outage: str = ""
+    own_faults: Sequence[tuple[Finding, Files]] = ()
+    # Whether the finding itself proved to be the first of those.
+    is_ours: bool = False
+
+
+class Probe(NamedTuple):
+    """Are these targets back in service?"""
+
+    targets: Sequence[TargetFacts]
+
+
+class Probed(NamedTuple):
+    # By target: what it said, or "" if it works.
+    outages: Mapping[str, str]
 
 
 class Broken(NamedTuple):
     """The task ended in an exception of ours."""
 
     finding: Finding
+    # What the task was working on.
+    files: Files
 
 
-Task = Survey | Batch | Triage
-Result = Surveyed | Searched | Triaged | Broken
+Task = Survey | Probe | Batch | Triage
+Result = Surveyed | Probed | Searched | Triaged | Broken
 
 
 class Order(NamedTuple):
@@ -132,3 +159,5 @@ class Receipt(NamedTuple):
     # By activity.
     cpu_seconds: Mapping[str, float]
     seconds: float
+    # By target: what it said while it was out of service, if it came back during the task.
+    lapses: Mapping[str, str] = {}

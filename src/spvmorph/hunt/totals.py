@@ -24,6 +24,10 @@ class Totals:
     # By target: its version, and how many runs came to each status.
     versions: dict[str, str] = field(default_factory=dict)
     runs: dict[str, dict[str, int]] = field(default_factory=dict)
+    # All that were met: the targets', and our own.
+    failures: int = 0
+    # Of the last run, by target: why it is out of service, or why it tested next to nothing.
+    untested: dict[str, str] = field(default_factory=dict)
     references: int = 0
     set_aside: list[dict[str, str]] = field(default_factory=list)
     # Seconds, variants, failures and buckets.

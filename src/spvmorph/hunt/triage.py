@@ -6,13 +6,15 @@ import time
 from dataclasses import replace
 from typing import TypeGuard
 
-from spvmorph.hunt import blame
+from spvmorph.errors import OutOfServiceError
+from spvmorph.hunt import blame, faults
 from spvmorph.hunt.bench import Bench
 from spvmorph.hunt.blame import Case
 from spvmorph.hunt.causes import HANG, Cause, marks_among, opcodes_of
 from spvmorph.hunt.evidence import gather
 from spvmorph.hunt.finding import FIRST_LOG, LOG, REDUCED, VARIANT, Files, Finding
 from spvmorph.hunt.meter import SHRINKING, Meter
+from spvmorph.hunt.noise import ANYTHING, common_pattern
 from spvmorph.hunt.oracle import Failure, Oracle, OwnFaultError, TargetError
 from spvmorph.hunt.plan import PATIENCE
 from spvmorph.hunt.subject import subject_of
@@ -43,15 +45,28 @@ def triage(task: Triage, bench: Bench, meter: Meter) -> Triaged:
             subject = subject_of(finding, task.files)
         except NoResultError:
             return Triaged()
-        oracle = Oracle(subject, bench.target(task.target.spec), finding.timeout, meter).but(runs=finding.needs_run)
+        oracle = Oracle(subject, bench.service(task.target.spec), finding.timeout, meter).but(runs=finding.needs_run)
+        oracle.heeded_report, oracle.patience = finding.cause.symptom, task.seconds
         try:
-            if not finding.is_sure:
-                return _second_try(finding, task, oracle)
-            return _take_further(finding, task, oracle)
-        except OwnFaultError:
-            return Triaged()
+            result = _believed(task, oracle)
+        except OwnFaultError as error:
+            steps = blame.up_to_own_fault(oracle, log_schema().from_binary(task.files[LOG]))
+            return Triaged(own_faults=[faults.from_variant(subject, steps, finding.seed, str(error))], is_ours=True)
+        except OutOfServiceError as error:
+            return Triaged(outage=str(error))
         except TargetError:
-            return Triaged(replace(task.finding, rounds=task.finding.rounds + 1))
+            result = Triaged(replace(finding, rounds=finding.rounds + 1))
+        return result._replace(own_faults=[faults.from_module(subject, *each) for each in oracle.errors[:1]])
+
+
+def _believed(task: Triage, oracle: Oracle) -> Triaged:
+    """Work during which the target first lapsed is done again, since from then on each failure is checked."""
+    while True:
+        had_lapsed, finding = oracle.service.has_lapsed, replace(task.finding)
+        result = _take_further(finding, task, oracle) if finding.is_sure else _second_try(finding, task, oracle)
+        oracle.check_service()
+        if had_lapsed or not oracle.service.has_lapsed:
+            return result
 
 
 def _second_try(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
@@ -80,7 +95,7 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
     case, deadline = start, time.monotonic() + task.seconds
 
     def is_same(failure: Failure | None) -> TypeGuard[Failure]:
-        return failure is not None and failure.is_like(start.failure) and failure.symptom == start.failure.symptom
+        return failure is not None and failure.is_like(start.failure)
 
     if not finding.shrunk:
         explained = blame.explain(hasty, case, finding.cause, task.known)
@@ -90,6 +105,7 @@ def _take_further(finding: Finding, task: Triage, oracle: Oracle) -> Triaged:
         case = _cut_passes(hasty, case, deadline)
         paused = time.monotonic()
         if is_same(failure := sure.on_variant(case.binary, case.passes)):
+            failure = failure._replace(symptom=start.failure.symptom)
             case, deadline = case._replace(failure=failure), deadline + time.monotonic() - paused
         elif is_hang:
             cause = Cause(finding.cause.target, HANG, _ONLY_SLOW)
@@ -121,9 +137,15 @@ def _patient(oracle: Oracle) -> Oracle:
 
 def _stored_case(finding: Finding, files: Files, oracle: Oracle, tries: int) -> Case | None:
     for _ in range(tries):
-        failure = oracle.on_variant(files[VARIANT], finding.passes)
-        if failure and (failure.outcome, failure.symptom) == finding.cause.key[1:3]:
-            return Case(files[VARIANT], log_schema().from_binary(files[LOG]), finding.passes, failure)
+        failure, cause = oracle.on_variant(files[VARIANT], finding.passes), finding.cause
+        if failure and failure.outcome == cause.outcome and oracle.check_service():
+            # The module is the same, so any other words are noise.
+            pattern = common_pattern(cause.symptom or (ANYTHING if cause.wordings else ""), failure.symptom)
+            if pattern != cause.symptom:
+                wordings = tuple(dict.fromkeys([*(cause.wordings or [cause.symptom]), failure.symptom]))
+                finding.cause = replace(cause, symptom="" if pattern == ANYTHING else pattern, wordings=wordings[:32])
+            steps = log_schema().from_binary(files[LOG])
+            return Case(files[VARIANT], steps, finding.passes, failure._replace(symptom=pattern))
     return None
 
 

@@ -10,11 +10,27 @@ from typing import NamedTuple
 
 from spvmorph import __version__
 from spvmorph.errors import SpvmorphError
-from spvmorph.hunt.bench import Bench
+from spvmorph.hunt.bench import Bench, unpack
 from spvmorph.hunt.faults import from_exception
+from spvmorph.hunt.finding import REFERENCE, Files
 from spvmorph.hunt.meter import Meter
 from spvmorph.hunt.search import search
-from spvmorph.hunt.tasks import Batch, Broken, Order, Receipt, Result, Survey, Surveyed, TargetFacts, TargetSpec, Task
+from spvmorph.hunt.subject import Source
+from spvmorph.hunt.tasks import (
+    Batch,
+    Broken,
+    Order,
+    Probe,
+    Probed,
+    Receipt,
+    Result,
+    Survey,
+    Surveyed,
+    TargetFacts,
+    TargetSpec,
+    Task,
+    Triage,
+)
 from spvmorph.hunt.triage import triage
 from spvmorph.targets.catalogue import default_targets
 
@@ -43,12 +59,13 @@ def work(pickled: bytes) -> bytes:
     try:
         result = _do(order.task, bench, meter)
     except Exception as error:
-        result = Broken(from_exception(error))
+        result = Broken(from_exception(error), _files_of(order.task))
     finally:
+        lapses = bench.take_lapses()
         with _lock:
             _idle.append(_Idle(order.hunt, time.monotonic(), bench))
         release()
-    return pickle.dumps(Receipt(result, meter.read(), time.monotonic() - started))
+    return pickle.dumps(Receipt(result, meter.read(), time.monotonic() - started, lapses))
 
 
 def release(ended: str | None = None) -> None:
@@ -70,15 +87,24 @@ def _take_bench(hunt: str) -> Bench:
 def _do(task: Task, bench: Bench, meter: Meter) -> Result:
     if isinstance(task, Survey):
         return _survey(task, bench)
+    if isinstance(task, Probe):
+        return Probed({each.name: bench.service(each.spec).probe() for each in task.targets})
     return search(task, bench, meter) if isinstance(task, Batch) else triage(task, bench, meter)
+
+
+def _files_of(task: Task) -> Files:
+    if isinstance(task, Batch):
+        return {REFERENCE: task.subject.binary} if isinstance(task.subject, Source) else unpack(task.subject).files()
+    return task.files if isinstance(task, Triage) else {}
 
 
 def _survey(task: Survey, bench: Bench) -> Surveyed:
     found, missing = [], {}
     for wanted in task.specs or [TargetSpec(spec, task.environment) for spec in default_targets()]:
         try:
-            target = bench.target(wanted)
-            found.append(TargetFacts(target.name, target.version, wanted))
+            target = bench.service(wanted).target
+            recorded = TargetSpec(target.spec, tuple(target.environment.items()))
+            found.append(TargetFacts(target.name, target.version, wanted, recorded))
         except SpvmorphError as error:
             missing[wanted.spec] = str(error)
     return Surveyed(found, missing)

@@ -17,7 +17,7 @@ from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.results import Expected, Leeway
 from spvmorph.ir.binary import native_words, version_name, version_of
 from spvmorph.targets.amber_bounds import bounds, holds_floats, joined
-from spvmorph.targets.amber_features import feature_lines
+from spvmorph.targets.amber_features import feature_lines, validation_options
 from spvmorph.targets.vulkan.capture import capture_buffer, capturing, with_capture
 from spvmorph.targets.vulkan.companions import covering_triangle, idle_compute, plain_fragment
 from spvmorph.toolchain.assembly import disassemble
@@ -48,8 +48,9 @@ def dumping_script(binary: bytes, job: Job) -> str:
     )
 
 
-def dump_options(job: Job) -> list[str]:
-    return [word for at in range(len(_result_names(job))) for word in ("-B", f"results:0:{at}")]
+def dump_options(binary: bytes, job: Job) -> list[str]:
+    results = [word for at in range(len(_result_names(job))) for word in ("-B", f"results:0:{at}")]
+    return validation_options(binary) + results
 
 
 def read_dump(text: str, job: Job) -> bytes:
@@ -121,7 +122,9 @@ class _Script:
         vulkan = max(implied_environment(self._binary)[6:9], "1.1")
         yield from [
             "#!amber",
-            f"# Written by spvmorph. Run it with: amber -v {vulkan} FILE",
+            " ".join(
+                [f"# Written by spvmorph. Run it with: amber -v {vulkan}", *validation_options(self._binary), "FILE"]
+            ),
             "",
             *feature_lines(self._binary, job),
             "",

@@ -65,6 +65,10 @@ def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Targ
     return target
 
 
+def is_built_in(spec: str) -> bool:
+    return spec in _BUILT_IN
+
+
 def list_targets() -> list[Listing]:
     hardware = [Listing(f"vulkan:{name}", "a GPU, used only when you name it", name) for name in hardware_names()]
     return [*map(_listing, _BUILT_IN), *hardware]
@@ -78,7 +82,7 @@ def default_targets() -> list[str]:
 def _listing(name: str) -> Listing:
     try:
         with open_target(name) as target:
-            return Listing(name, _BUILT_IN[name][0], target.version, default=name != "reference")
+            return Listing(name, _BUILT_IN[name][0], target.version, default=name not in ("reference", "worst-gpu"))
     except MissingToolError as error:
         return Listing(name, _BUILT_IN[name][0], missing=str(error))
 
@@ -188,6 +192,13 @@ def _naga(described: Description) -> Target:
     return Naga(_lavapipe_file(), described.env, described.memory_mib, _driver(described))
 
 
+def _worst_gpu(described: Description) -> Target:
+    from spvmorph.targets.worst_gpu import VECTOR_BITS, WorstGpu
+
+    variables = [described.env | {"LP_NATIVE_VECTOR_WIDTH": str(bits)} for bits in VECTOR_BITS]
+    return WorstGpu([open_target("lavapipe", each) for each in variables])
+
+
 def _reference(_: Description) -> Target:
     from spvmorph.targets.reference import ReferenceInterpreter
 
@@ -204,5 +215,6 @@ _BUILT_IN: dict[str, tuple[str, Callable[[Description], Target]]] = {
     "spirv-opt-system": ("the system's own spirv-opt", _system_spirv_opt),
     "spirv-cross": ("to GLSL, and back through glslang", _spirv_cross),
     "naga": ("wgpu's translator", _naga),
+    "worst-gpu": ("lavapipe, made to take all the freedoms that Vulkan gives; it tests spvmorph", _worst_gpu),
 }
 _WITH_ARGUMENT: dict[str, Callable[[Description, str], Target]] = {"vulkan": _named_vulkan, "spirv-opt": _spirv_opt}

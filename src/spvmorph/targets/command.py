@@ -13,11 +13,13 @@ from spvmorph.inputs.job_file import job_text
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.targets.amber import dump_options, dumping_script, read_dump
 from spvmorph.targets.crashes import cause_in, crash, one_line
+from spvmorph.targets.demands import LEAST_LIMITS, demands_of
 from spvmorph.targets.description import Description
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.needs import needs_of
 from spvmorph.targets.target import Features, Outcome, Status, Target
 from spvmorph.targets.tool import Tool
+from spvmorph.targets.vulkan.capture import with_capture
 from spvmorph.targets.worker import StoppedError
 
 # Amber's words for a driver that failed. Any other failure is adb's or Amber's own.
@@ -27,6 +29,8 @@ _AMBER_FAILURE = re.compile(
 
 
 class Command(Tool):
+    is_foreign = True
+
     def __init__(self, description: Description, launcher: Launcher, driver: Target | None) -> None:
         super().__init__(launcher.worker, driver)
         self._described = description
@@ -47,11 +51,11 @@ class Command(Tool):
         )
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        return [self._command(job, shader, "output.spv", "job.json")] * (
+        return [self._command(binary, job, shader, "output.spv", "job.json")] * (
             self._described.kind in ("compiler", "translator")
         )
 
-    def _command(self, job: Job, given: str, written: str, job_file: str) -> list[str]:
+    def _command(self, binary: bytes, job: Job, given: str, written: str, job_file: str) -> list[str]:
         meanings = {
             "input": given,
             "output": written,
@@ -63,18 +67,41 @@ class Command(Tool):
         words = []
         for word in self._described.command:
             words += (
-                dump_options(job) if word == "{dump}" else [placeholder.sub(lambda found: meanings[found[1]], word)]
+                dump_options(binary, job)
+                if word == "{dump}"
+                else [placeholder.sub(lambda found: meanings[found[1]], word)]
             )
         return words
 
     def _apply(self, binary: bytes, job: Job, timeout: float, passes: tuple[str, ...]) -> Outcome:
-        described, launcher = self._described, self._launcher
+        described = self._described
         if lacking := next(needs_of(binary).beyond(described.features), None):
             return Outcome("unsupported", f"the target lacks {lacking}")
         if described.stages is not None and job.stage not in described.stages:
             return Outcome("unsupported", f"the target lacks {job.stage} shaders")
         if job.unrunnable and described.kind in ("runner", "amber"):
             return Outcome("unsupported", job.unrunnable)
+        if described.kind != "amber":
+            return self._launch(binary, job, timeout)
+        try:
+            demands = demands_of(binary, with_capture(job) if job.stage == "vertex" else job)
+        except UnrunnableError as error:
+            return Outcome("unsupported", str(error))
+        if lacking := next(demands.past(described.limits), None):
+            return Outcome("unsupported", f"the device lacks {lacking}")
+        # Amber cannot ask the device for its limits, and does not check them.
+        outcome = self._launch(binary, job, timeout)
+        if doubtful := next(demands.past({**LEAST_LIMITS, **described.limits}), None):
+            excuse = f"the device may lack {doubtful}; if it has that, say so under [limits] in the target file"
+            return (
+                replace(outcome, excuse=excuse)
+                if outcome.status == "ok"
+                else Outcome("unsupported", f"{outcome.message}: {excuse}", log=outcome.log)
+            )
+        return outcome
+
+    def _launch(self, binary: bytes, job: Job, timeout: float) -> Outcome:
+        described, launcher = self._described, self._launcher
         is_amber = described.kind == "amber"
         try:
             given = (
@@ -89,7 +116,7 @@ class Command(Tool):
         job_file = launcher.file("job.json", job_text(job).encode() if wants_job else None)
         try:
             status, log = launcher.run(
-                self._command(job, str(given), str(written), str(job_file)), timeout, self.finds_frames
+                self._command(binary, job, str(given), str(written), str(job_file)), timeout, self.finds_frames
             )
         except StoppedError as stopped:
             return self._failure(stopped.outcome)

@@ -5,20 +5,23 @@ from __future__ import annotations
 import os
 import re
 import signal
+from dataclasses import replace
 
 from spvmorph.targets.target import Outcome
 
 _FRAMES_KEPT = 8
 # Hang-up, interrupt, kill and terminate: a person or the system sent these, and the compiler is not to blame.
 _SENT_BY_OTHERS = (1, 2, 9, 15)
+# A sanitiser's report: UBSan's line, or the summary that ends any other.
+_REPORT = re.compile(r"\S+:\d+:\d+: runtime error: .*|^SUMMARY: (?!UndefinedBehavior)\w+Sanitizer: .*", re.MULTILINE)
 # Lines that say why a program gave up, the most telling first.
 _CAUSES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        r"^SUMMARY: \w+Sanitizer: .*",
         r"\S+:\d+: .*Assertion .*",
         r"^.*\b(?:[Aa]ssertion|ASSERT|LLVM ERROR|UNREACHABLE|[Uu]nreachable executed)\b.*",
         r"panicked at .*\n?.*",
+        r"^SUMMARY: \w+Sanitizer: .*",
         r"^terminate called .*(?:\n\s+what\(\):.*)?|^libc\+\+abi: terminating .*",
         r"^(?:free|malloc|realloc|munmap_chunk)\(\): .*|^(?:double free|corrupted) .*",
     )
@@ -43,7 +46,26 @@ def crash(status: int, log: str) -> Outcome:
     """`status` is a process's exit status, or minus the signal that ended it."""
     if -status in _SENT_BY_OTHERS:
         return Outcome("unsupported", f"something else ended it with {ending(status)}", log=log)
-    return Outcome("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log)
+    return Outcome("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log, ending=ending(status))
+
+
+def with_reports(outcome: Outcome, log: str) -> Outcome:
+    """A sanitiser's report makes a crash of a run, however it ended."""
+    reports = tuple(dict.fromkeys(map(one_line, _REPORT.findall(log))))
+    if not reports:
+        return outcome
+    # Of several, the last is the one that may have ended the run.
+    return replace(
+        outcome, status="crash", message=reports[-1], outputs=None, frames=frames_in(log), log=log, reports=reports,
+        otherwise=outcome,
+    )  # fmt: skip
+
+
+def has_only_leaked(log: str) -> bool:
+    """LeakSanitizer changes the exit status of a program that has done all its work."""
+    return bool(re.search(r"^SUMMARY: \w+Sanitizer: \d+ byte\(s\) leaked", log, re.MULTILINE)) and not re.search(
+        r"(?im)^error", log
+    )
 
 
 def ending(status: int) -> str:

@@ -7,6 +7,7 @@ import re
 import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from spvmorph.errors import MalformedError
 from spvmorph.files import blaming, read_text
@@ -14,6 +15,7 @@ from spvmorph.inputs.checks import check_choice, demand
 from spvmorph.inputs.reflection import STAGES
 from spvmorph.inputs.typed import decode, parse_json
 from spvmorph.ir.binary import VERSIONS
+from spvmorph.targets.demands import LEAST_LIMITS
 from spvmorph.targets.needs import CAPABILITY_NAMES
 from spvmorph.targets.target import DEFAULT_MEMORY_MIB, Features
 
@@ -47,6 +49,7 @@ class Description:
     capabilities: tuple[str, ...] | None = None
     extensions: tuple[str, ...] | None = None
     spirv_version: str = "1.6"
+    limits: dict[str, Any] = field(default_factory=dict)
     memory_mib: int = DEFAULT_MEMORY_MIB
     env: dict[str, str] = field(default_factory=dict)
 
@@ -103,6 +106,13 @@ def _checked(data: object) -> Description:
     demand(all("{dump}" not in word or word == "{dump}" for word in found.command), "{dump} must be a word by itself")
     for key in ("kind", "version_command", "unsupported", "stages", "capabilities", "extensions", "spirv_version"):
         demand(found.command or getattr(found, key) == getattr(Description, key), f"`{key}` goes with `command`")
+    demand(not found.limits or found.kind == "amber", '`limits` goes with kind = "amber"')
+    for name, value in found.limits.items():
+        check_choice(name, LEAST_LIMITS, "each of limits")
+        is_triple = isinstance(LEAST_LIMITS[name], tuple)
+        numbers = value if is_triple and isinstance(value, list) else [value]
+        is_right = len(numbers) == (3 if is_triple else 1) and all(type(each) is int for each in numbers)
+        demand(is_right, f"limits.{name} must be {'a list of 3 whole numbers' if is_triple else 'a whole number'}")
     demand(found.memory_mib >= 128, "memory_mib must be at least 128")
     words = [*found.command, *found.version_command, *found.env, *found.env.values(), found.folder, found.target]
     demand("\0" not in "".join(words), "a NUL character cannot be given to a program")

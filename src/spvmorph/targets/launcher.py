@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import os
-import re
 import shutil
 import signal
-import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from spvmorph.errors import MissingToolError, SpvmorphError
+from spvmorph.errors import MissingToolError
 from spvmorph.files import blaming
-from spvmorph.targets.crashes import crash, frames_in, one_line
+from spvmorph.targets.child import run_program
+from spvmorph.targets.crashes import crash, frames_in, has_only_leaked, one_line
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 from spvmorph.toolchain.processes import NOT_STARTED
@@ -24,7 +22,6 @@ from spvmorph.toolchain.processes import NOT_STARTED
 _SHELL_SIGNALS = 128
 # By name, since SIGBUS has another number on macOS.
 _FATAL_SIGNALS = {each for each in signal.Signals if each.name[3:] in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "SEGV")}
-_NO_ROOM = re.compile(r"No space left on device|[Cc]ould not (write to|open) file|Failed to write file")
 # For gdb's Python. Offsets within files, unlike addresses, are the same in every run.
 _PRINT_FRAMES = """
 rows = [line.split(None, 5) for line in open(f"/proc/{gdb.selected_inferior().pid}/maps")]
@@ -76,7 +73,7 @@ class Launcher:
             raise StoppedError(crash(_SHELL_SIGNALS - ended.status, ended.log))
         if ended.status < 0:
             raise StoppedError(self._with_frames(crash(*ended), arguments, timeout) if with_frames else crash(*ended))
-        return ended
+        return ended._replace(status=0) if has_only_leaked(ended.log) else ended
 
     def ask(self, arguments: Sequence[str | Path]) -> str:
         """What a program prints of itself, such as its version."""
@@ -87,11 +84,8 @@ class Launcher:
 
     def _execute(self, arguments: Sequence[str | Path], timeout: float) -> Ended:
         folder = self._folder if self._folder and self._folder.is_dir() else self.worker.scratch
-        status = self.worker.call(timeout, _execute, [*map(str, arguments)], self._environment, str(folder))
-        log = self.worker.take_log()
-        if status and _NO_ROOM.search(log):
-            raise SpvmorphError(f"{arguments[0]} could not write its output: is {self.worker.scratch.parent} full?")
-        return Ended(status, log)
+        status = self.worker.call(timeout, run_program, [*map(str, arguments)], self._environment, str(folder))
+        return Ended(status, self.worker.take_log())
 
     def _is_script(self, program: str | Path) -> bool:
         path = Path(self._folder or "", shutil.which(program) or program)
@@ -111,10 +105,3 @@ class Launcher:
                 ).log
                 return replace(outcome, frames=frames_in(log))
         return outcome
-
-
-def _execute(arguments: list[str], environment: dict[str, str], folder: str) -> int:
-    try:
-        return subprocess.call(arguments, env=os.environ | environment, cwd=folder)
-    except OSError as error:
-        raise MissingToolError(f"cannot run {arguments[0]}: {error.strerror}") from None

@@ -66,7 +66,7 @@ class Naga(Tool):
             self._worker.salvage = None
         if any(salvaged):  # naga had finished, and it was lavapipe that failed
             return Outcome("ok", translated=salvaged[0])
-        if re.search("not (yet )?implemented", failure.message):
+        if re.search(r"^panicked at \S+ not (yet )?implemented", failure.message):
             return Outcome("unsupported", failure.message, log=failure.log)
         if (
             failure.status == "crash"

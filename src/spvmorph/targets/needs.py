@@ -19,8 +19,6 @@ class Needs(NamedTuple):
     version: int
     capabilities: frozenset[int]
     extensions: frozenset[str]
-    # Each execution mode, and its operands.
-    modes: list[list[int]]
 
     def beyond(self, features: Features) -> Iterator[str]:
         if self.version > features.spirv_version:
@@ -34,13 +32,8 @@ class Needs(NamedTuple):
 
 def needs_of(binary: bytes) -> Needs:
     words, at = native_words(binary), 5
-    found: dict[int, list[list[int]]] = {
-        op.Capability: [],
-        op.Extension: [],
-        op.ExecutionMode: [],
-        op.ExecutionModeId: [],
-    }
-    while at < len(words) and SECTION_OF.get(words[at] & 0xFFFF, GLOBALS) <= SECTION_OF[op.ExecutionMode]:
+    found: dict[int, list[list[int]]] = {op.Capability: [], op.Extension: []}
+    while at < len(words) and SECTION_OF.get(words[at] & 0xFFFF, GLOBALS) <= SECTION_OF[op.Extension]:
         end = at + max(1, words[at] >> 16)
         found.get(words[at] & 0xFFFF, []).append(words[at + 1 : end].tolist())
         at = end
@@ -48,5 +41,4 @@ def needs_of(binary: bytes) -> Needs:
         words[1],
         frozenset(args[0] for args in found[op.Capability]),
         frozenset(map(words_string, found[op.Extension])),
-        [args[1:] for args in found[op.ExecutionMode] + found[op.ExecutionModeId]],
     )

@@ -18,7 +18,7 @@ from spvmorph.toolchain.programs import find_program
 from spvmorph.toolchain.validator import implied_environment
 
 # How it refuses a module: by an exception, or in a build without them, by aborting.
-_REFUSAL = re.compile(r"(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)")
+_REFUSAL = re.compile(r"^(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)", re.MULTILINE)
 # What it writes in the place of an instruction that it does not know.
 _LEFT_OUT = re.compile(r"// unimplemented .*")
 # Rules of GLSL that SPIR-V does not have, and that no translation can be expected to keep.
@@ -66,8 +66,8 @@ class SpirvCross(Tool):
             self._program, self._glslang, binary, job, *map(str, (given, text, written))
         )
         try:
-            status, log = launcher.run(translate, timeout, self.finds_frames)
-            failure = crash(status, log) if status else None
+            status, printed = launcher.run(translate, timeout, self.finds_frames)
+            failure = crash(status, printed) if status else None
         except StoppedError as stopped:
             failure = stopped.outcome
         if failure:
@@ -94,7 +94,7 @@ class SpirvCross(Tool):
             )
         if complaint := new_complaint(binary, module):
             return Outcome("ok", "glslang failed on its output", downstream=Outcome("invalid", one_line(complaint)))
-        return Outcome("ok", translated=module)
+        return Outcome("ok", log=printed, translated=module)
 
 
 def _vulkan_for(binary: bytes) -> str:

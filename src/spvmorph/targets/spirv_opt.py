@@ -5,11 +5,12 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.inputs.job import Job
-from spvmorph.targets.crashes import crash, one_line
+from spvmorph.targets.crashes import cause_in, crash, one_line
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.target import Outcome, Target
 from spvmorph.targets.tool import Tool
@@ -33,8 +34,9 @@ _PREREQUISITES = {
 }
 _MOST_PASSES = 24
 # Limits that the optimiser states on purpose.
-_REFUSALS = re.compile(r"ID overflow|Run dead branch elimination|not supported|[Uu]nsupported|[Uu]nimplemented")
-_BAD_USAGE = re.compile(r"Unknown flag|is not a valid flag|Invalid argument|More than one input file")
+_REFUSAL = re.compile(
+    r"error: (line \d+: )?(ID overflow|Module contains unreachable blocks during merge return|unimplemented: ).*"
+)
 
 
 class SpirvOpt(Tool):
@@ -99,14 +101,17 @@ class SpirvOpt(Tool):
         )
         if status == 0:
             return Outcome("ok", log=log, translated=written.read_bytes() if written.exists() else b"")
-        if _BAD_USAGE.search(log):
-            raise SpvmorphError(f"{self.name}: {one_line(log)}")
         failure = crash(status, log)
-        message = one_line(log) if failure.message.startswith("exit status") and log.strip() else failure.message
-        # An older build's validator may refuse a module before any pass sees it.
+        if cause_in(log):
+            return failure
+        message = one_line(log) or failure.message
+        # Passes that it does not know give the same complaint with no module at all, and none once they are left out.
+        missing = self._command(self._program, binary, passes, str(self._launcher.file("none.spv")), str(written))
         unchanged = self._command(self._program, binary, (), str(given), str(written))
-        if _REFUSALS.search(log) or (
-            status == 1 and log.startswith("error: line") and self._launcher.run(unchanged, timeout).status
-        ):
+        is_taken = not self._launcher.run(unchanged, timeout).status
+        if log and is_taken and self._launcher.run(missing, timeout).log == log:
+            raise SpvmorphError(f"{self.name}: {message}")
+        # An older build's validator may refuse a module before any pass sees it.
+        if _REFUSAL.match(log) or (status == 1 and log.startswith("error: line") and not is_taken):
             return Outcome("unsupported", message, log=log)
-        return Outcome("crash", message, frames=failure.frames, log=log)
+        return replace(failure, message=message)

@@ -40,6 +40,13 @@ class Outcome:
     translated: bytes | None = None
     # Why that driver gave no outputs. It is no fault of the tool's, whose status stays ok.
     downstream: Outcome | None = None
+    # How a crashed process ended: a signal's name, or an exit status.
+    ending: str = ""
+    # What sanitisers reported, a line each. The run may have gone on after them, and then came to `otherwise`.
+    reports: tuple[str, ...] = ()
+    otherwise: Outcome | None = None
+    # A limit that the module may be past. If there is one, no failure of this run is the target's fault.
+    excuse: str = ""
     # Spent in child processes.
     cpu_seconds: float = 0.0
 
@@ -68,6 +75,8 @@ class Target(ABC):
     compile_only = False
     # Whether a program that crashes is run again under gdb for its frames, which takes about a second.
     finds_frames = True
+    # Whether it is a user's own command, whose messages and lapses we know nothing of.
+    is_foreign = False
 
     @property
     @abstractmethod

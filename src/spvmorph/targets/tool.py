@@ -9,9 +9,9 @@ from dataclasses import replace
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job
 from spvmorph.ir.binary import version_name, version_of
-from spvmorph.targets.crashes import one_line
+from spvmorph.targets.crashes import one_line, with_reports
 from spvmorph.targets.target import DEFAULT_TIMEOUT, Features, Outcome, Target
-from spvmorph.targets.worker import StoppedError, Worker
+from spvmorph.targets.worker import StoppedError, Worker, demand_room
 from spvmorph.toolchain.validator import Validator, implied_environment, validator_for
 
 GLSL_SUFFIXES = {
@@ -42,6 +42,12 @@ class Tool(Target):
     def run(
         self, binary: bytes, job: Job, timeout: float = DEFAULT_TIMEOUT, passes: Sequence[str] | None = None
     ) -> Outcome:
+        outcome = self._checked(binary, job, timeout, passes)
+        if outcome.status != "ok":
+            demand_room()
+        return with_reports(outcome, outcome.log)
+
+    def _checked(self, binary: bytes, job: Job, timeout: float, passes: Sequence[str] | None) -> Outcome:
         spent, default = self._worker.cpu_seconds, self._default_passes()
         chosen = default if passes is None or not default else tuple(passes)
         try:
@@ -53,7 +59,7 @@ class Tool(Target):
         if outcome.status != "ok" or outcome.translated is None:
             return outcome
         if complaint := self._complaint(binary, outcome.translated):
-            return replace(outcome, status="invalid", message=one_line(complaint), log=complaint)
+            return replace(outcome, status="invalid", message=one_line(complaint), log=outcome.log + complaint)
         if self.driver is None:
             return outcome
         ran = self.driver.run(outcome.translated, job, timeout)

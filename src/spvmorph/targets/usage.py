@@ -1,4 +1,4 @@
-"""What a group of processes has used, from Linux's /proc. Elsewhere it reads as nothing."""
+"""What a session of processes has used, from Linux's /proc. Elsewhere it reads as nothing."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # Fields of /proc/PID/stat, counted from the one after the program's name.
-_STATE, _GROUP, _TIMES, _RESIDENT = 0, 2, slice(11, 15), 21
+_STATE, _SESSION, _TIMES, _RESIDENT = 0, 3, slice(11, 15), 21
 
 
 class Usage(NamedTuple):
@@ -19,9 +19,9 @@ class Usage(NamedTuple):
     busy: bool
 
 
-def group_usage(group: int) -> Usage:
+def session_usage(session: int) -> Usage:
     members = {
-        path: fields for path in glob("/proc/[0-9]*") if (fields := _stat(path)) and int(fields[_GROUP]) == group
+        path: fields for path in glob("/proc/[0-9]*") if (fields := _stat(path)) and int(fields[_SESSION]) == session
     }
     threads = [_stat(thread) for path in members for thread in glob(f"{path}/task/*")]
     return Usage(

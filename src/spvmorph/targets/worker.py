@@ -10,15 +10,17 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spvmorph.errors import MissingToolError
+from spvmorph.errors import MissingToolError, OutOfServiceError
 from spvmorph.files import blaming
 from spvmorph.targets.crashes import crash
 from spvmorph.targets.target import Outcome
-from spvmorph.targets.usage import group_usage, memory_mib
+from spvmorph.targets.usage import memory_mib, session_usage
 from spvmorph.toolchain.processes import end_group, require_groups
 
 Result = TypeVar("Result")
@@ -29,8 +31,10 @@ _START = (
 )
 START_SECONDS = 60
 _POLL_SECONDS = 0.25
-_LOG_BYTES = 64 << 10
-_MAX_LOG_BYTES = 256 << 20
+# So much is kept of the start of what a run prints, and as much of its end.
+_LOG_BYTES = 32 << 10
+# A disk with less room than this may have cut a file short.
+_SPARE_BYTES = 64 << 10
 # A process that has leaked this much is replaced, before a module that is not to blame meets the cap.
 _LEAK_MIB = 256
 _CALLS_BETWEEN_LEAK_CHECKS = 16
@@ -51,25 +55,37 @@ class _Process:
         require_groups("running a compiler")
         with blaming("the folder for temporary files"):
             self.scratch = Path(tempfile.mkdtemp(prefix="spvmorph-"))
-            self.log = os.open(self.scratch / "log", os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600)
+        self.output, printed = os.pipe()
+        os.set_blocking(self.output, False)
+        self.log = bytearray()
+        # The group of a program that the child is running.
+        self.programs: list[int] = []
         self.connection, theirs = Pipe()
         with theirs:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(os.getpid()), self.scratch, *sys.path],
-                stdin=subprocess.DEVNULL, stdout=self.log, stderr=self.log, pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL, stdout=printed, stderr=printed, pass_fds=[theirs.fileno()],
                 start_new_session=True, env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
             )  # fmt: skip
-        self.end = weakref.finalize(self, _end, self.child, self.scratch, self.log, os.getpid())
+        os.close(printed)
+        self.end = weakref.finalize(self, _end, self.child, self.programs, self.scratch, self.output, os.getpid())
         self.cpu_seconds = 0.0
         self.calls = 0
         self.settled_mib = 0
 
+    def read_output(self) -> None:
+        """Take in what has been printed, but no more than a pipe holds: the child may print for ever."""
+        with suppress(BlockingIOError):
+            self.log += os.read(self.output, 1 << 20)
+        del self.log[_LOG_BYTES:-_LOG_BYTES]
 
-def _end(child: subprocess.Popen[bytes], scratch: Path, log: int, owner: int) -> None:
+
+def _end(child: subprocess.Popen[bytes], programs: list[int], scratch: Path, output: int, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
-        end_group(child.pid)
+        for leader in [child.pid, *programs]:
+            end_group(leader)
         child.wait()
-        os.close(log)
+        os.close(output)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -97,9 +113,8 @@ class Worker:
         process = self._started()
         try:
             process.connection.send((function, arguments))
-            self._await(process, timeout)
             result: Result
-            result, error, cpu_seconds = process.connection.recv()
+            result, error, cpu_seconds = self._await(process, timeout)
         except (EOFError, ConnectionError):
             outcome = crash(process.child.wait(), self.take_log())
             self.stop()
@@ -115,11 +130,12 @@ class Worker:
         return result
 
     def take_log(self) -> str:
-        """The end of what the child has printed since this was last asked."""
-        if not self._process or not (size := os.fstat(self._process.log).st_size):
+        """The start and the end of what the child has printed since this was last asked."""
+        if not (process := self._process):
             return ""
-        text = os.pread(self._process.log, _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace")
-        os.ftruncate(self._process.log, 0)
+        process.read_output()
+        text = process.log.decode(errors="replace")
+        process.log.clear()
         return text
 
     def stop_if_leaky(self) -> None:
@@ -153,19 +169,38 @@ class Worker:
                 raise MissingToolError(f"a child process does not start: {cause}") from None
         return self._process
 
-    def _await(self, process: _Process, timeout: float) -> None:
-        """Time spent waiting for a turn on a loaded machine is not counted, so load makes no hangs."""
-        idle, last = 0.0, time.monotonic()
-        while not process.connection.poll(min(_POLL_SECONDS, timeout)):
-            usage, now = group_usage(process.child.pid), time.monotonic()
+    def _await(self, process: _Process, timeout: float) -> Any:
+        """The child's answer. Time spent waiting for a core is not counted, so a loaded machine makes no hangs."""
+        idle, last, pause = 0.0, time.monotonic(), min(_POLL_SECONDS, timeout)
+        while True:
+            ready = wait([process.connection, process.output], max(0, last + pause - time.monotonic()))
+            if process.connection in ready:
+                if not isinstance(answer := process.connection.recv(), int):
+                    process.programs.clear()
+                    return answer
+                process.programs.append(answer)
+            elif ready:
+                process.read_output()
+            if (now := time.monotonic()) < last + pause:
+                continue
+            usage = session_usage(process.child.pid)
             # A long gap means that we were suspended ourselves.
             idle, last = idle + min(now - last, 2 * _POLL_SECONDS) * (not usage.busy), now
             spent = max(0, usage.cpu_seconds - process.cpu_seconds)
             if usage.memory_mib > self._memory_mib:
                 message = f"out of memory: used more than {self._memory_mib} MiB"
-            elif spent + idle >= timeout or os.fstat(process.log).st_size > _MAX_LOG_BYTES:
+            elif spent + idle >= timeout:
                 message = "did not finish in time"
             else:
                 continue
             self.cpu_seconds += spent
             raise StoppedError(Outcome("hang", message, log=self.take_log()))
+
+
+def demand_room() -> None:
+    """A program may say anything of a full disk, or nothing, so we try the disk ourselves."""
+    try:
+        with tempfile.TemporaryFile() as file:
+            file.write(bytes(_SPARE_BYTES))
+    except OSError as error:
+        raise OutOfServiceError(f"the folder for temporary files cannot be written: {error.strerror}") from None

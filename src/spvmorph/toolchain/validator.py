@@ -100,6 +100,12 @@ def validator_for(binary: bytes, environment: str | None = None, options: tuple[
     raise MalformedError(f"not valid for {strict.environment}: {' '.join(complaint.split())}")
 
 
+def needs_scalar_layout(binary: bytes) -> bool:
+    """Whether a module is valid only on a device with that feature."""
+    strict = Validator(implied_environment(binary))
+    return bool(strict.complaint(binary)) and not strict._replace(options=("scalar-block-layout",)).complaint(binary)
+
+
 class _Diagnostic(ctypes.Structure):
     _fields_ = (("position", ctypes.c_size_t * 3), ("error", ctypes.c_char_p))
 

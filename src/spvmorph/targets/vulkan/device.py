@@ -8,11 +8,16 @@ from typing import Any
 
 from spvmorph.errors import MissingToolError
 from spvmorph.targets.vulkan.api import Owner, VulkanError, call, chain, ffi, get, get_all, text, vk
+from spvmorph.targets.vulkan.layout import STAGE_BITS
 from spvmorph.targets.vulkan.requirements import DEVICE_EXTENSIONS, SUBGROUP_OPERATIONS, features_of
 
 _NEWEST_MINOR = 3
 # Robustness would hide wrong addresses behind checks that programs do not usually ask for; the rest cost time.
 _LEFT_OFF = ("robust", "protectedMemory", "CaptureReplay", "MultiDevice", "FragmentShadingRateMeshShader")
+_WITH_LIMITS = {
+    "VK_EXT_mesh_shader": "MeshShaderPropertiesEXT",
+    "VK_EXT_transform_feedback": "TransformFeedbackPropertiesEXT",
+}
 
 
 @cache
@@ -41,6 +46,13 @@ def _flags(structure: Any) -> list[str]:
     return [name for name, field in fields if field.type.kind == "primitive" and getattr(structure, name) == 1]
 
 
+def _numbers(structure: Any) -> dict[str, Any]:
+    """The limits in a structure of properties."""
+    names = [name for name, _ in ffi.typeof(structure).fields if name.startswith(("min", "max"))]
+    values = {name: getattr(structure, name) for name in names}
+    return {name: list(value) if isinstance(value, ffi.CData) else value for name, value in values.items()}
+
+
 class Device:
     def __init__(self, wanted: str) -> None:
         """The first device whose name holds `wanted`."""
@@ -52,7 +64,7 @@ class Device:
                 f"no Vulkan device has that name; there are {names}" if found else "it has no device"
             )
         self.physical, self._properties = chosen[0]
-        self.name, self.limits = text(self._properties.deviceName), self._properties.limits
+        self.name, self.limits = text(self._properties.deviceName), _numbers(self._properties.limits)
         self._minor = min(_NEWEST_MINOR, self._properties.apiVersion >> 12 & 0x3FF)
         if not self._minor:
             raise MissingToolError(f"{self.name} has only Vulkan 1.0, and 1.1 is needed")
@@ -71,13 +83,18 @@ class Device:
         ]
         head, subgroups, *later = chain(*[f"VkPhysicalDevice{name}" for name in names])
         call("vkGetPhysicalDeviceProperties2", self.physical, head)
-        self.subgroup_stages = subgroups.supportedStages
+        stages = [name for name, bit in STAGE_BITS.items() if subgroups.supportedStages & bit]
+        self.offered |= {f"subgroup operations in {name} shaders" for name in stages}
+        self.offered |= {"quadOperationsInAllStages"} if subgroups.quadOperationsInAllStages else set()
         operations = subgroups.supportedOperations
         self.offered |= {f"subgroup{name}" for bit, name in enumerate(SUBGROUP_OPERATIONS) if operations >> bit & 1}
         self.version = f"{self.name}, driver {self._properties.driverVersion:#x}"
         if later:
             self.version = f"{self.name}, {text(later[0].driverInfo) or self.version.rpartition(', ')[2]}"
             self.offered |= {*_flags(later[1][0])}
+            for name in ("denormBehaviorIndependence", "roundingModeIndependence"):
+                if getattr(later[1], name) == vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL:
+                    self.offered.add(name)
 
     def _create(self) -> None:
         listed = get_all("vkEnumerateDeviceExtensionProperties", self.physical, None)
@@ -89,9 +106,15 @@ class Device:
         links = chain(*[f"VkPhysicalDevice{name}" for name in names])
         call("vkGetPhysicalDeviceFeatures2", self.physical, links[0])
         self.offered |= {*extensions}
+        for extension in _WITH_LIMITS.keys() & extensions:
+            head, properties = chain("VkPhysicalDeviceProperties2", f"VkPhysicalDevice{_WITH_LIMITS[extension]}")
+            call("vkGetPhysicalDeviceProperties2", self.physical, head)
+            self.limits |= _numbers(properties[0])
         for structure in [links[0].features, *(link[0] for link in links[1:])]:
             for name in _flags(structure):
-                if any(part in name for part in _LEFT_OFF):
+                # Turned on without its device scope, that memory model would forbid the scope in every module.
+                is_partial = name == "vulkanMemoryModel" and not structure.vulkanMemoryModelDeviceScope
+                if is_partial or any(part in name for part in _LEFT_OFF):
                     setattr(structure, name, 0)
                 else:
                     self.offered.add(name)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from spvmorph.errors import MissingToolError
 from spvmorph.inputs.job import Job
+from spvmorph.targets.crashes import with_reports
 from spvmorph.targets.target import DEFAULT_MEMORY_MIB, DEFAULT_TIMEOUT, Features, Outcome, Target
 from spvmorph.targets.worker import START_SECONDS, StoppedError, Worker
 
@@ -74,7 +75,7 @@ class VulkanDriver(Target):
         if outcome.status == "crash":
             worker.stop()  # the device may be lost
         worker.stop_if_leaky()
-        return replace(outcome, cpu_seconds=worker.cpu_seconds - spent)
+        return with_reports(replace(outcome, cpu_seconds=worker.cpu_seconds - spent), outcome.log)
 
     def close(self) -> None:
         self._worker.stop()

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from spvmorph.ir.grammar.enums import Capability
+from spvmorph.targets.demands import FLOAT_CONTROLS
 from spvmorph.targets.target import Features
 
 # Each device extension that is turned on where present, with the structure of its features, if it has one.
@@ -67,13 +68,6 @@ _ALWAYS = """
 Matrix Shader InputAttachment Sampled1D Image1D SampledBuffer ImageBuffer ImageQuery DerivativeControl
 StorageImageExtendedFormats DeviceGroup
 """
-FLOAT_CONTROLS = (
-    "DenormPreserve",
-    "DenormFlushToZero",
-    "SignedZeroInfNanPreserve",
-    "RoundingModeRTE",
-    "RoundingModeRTZ",
-)
 _CAPABILITIES = {
     **dict.fromkeys(_ALWAYS.split(), ""),
     **{name: f"shader{name}" for name in _NAMESAKES.split()},
@@ -126,6 +120,17 @@ _CORE_EXTENSIONS = {
     "KHR_vulkan_memory_model KHR_physical_storage_buffer",
     "1.3": "EXT_demote_to_helper_invocation KHR_terminate_invocation KHR_integer_dot_product",
 }
+# Of those, the ones whose Vulkan extension has another name.
+_PROMOTED = {
+    "KHR_physical_storage_buffer": "VK_KHR_buffer_device_address",
+    **{
+        name: f"VK_{name[:3]}_shader{name[3:]}"
+        for name in (
+            "KHR_float_controls", "EXT_demote_to_helper_invocation", "KHR_terminate_invocation",
+            "KHR_integer_dot_product", "KHR_subgroup_uniform_control_flow",
+        )
+    },
+}  # fmt: skip
 _NAMESAKE_EXTENSIONS = """
 KHR_ray_query KHR_ray_tracing_position_fetch KHR_fragment_shading_rate KHR_fragment_shader_barycentric
 KHR_shader_clock KHR_workgroup_memory_explicit_layout EXT_fragment_shader_interlock EXT_mesh_shader
@@ -150,6 +155,15 @@ _EXTENSIONS = {
 
 def requirement_of(capability: str) -> str | None:
     return _CAPABILITIES.get(capability)
+
+
+def device_extension_of(extension: str) -> str | None:
+    """The Vulkan extension that brings a SPIR-V one: "" if Vulkan 1.1 has it, and None if we do not know it."""
+    requirement = _EXTENSIONS.get(extension)
+    if requirement is None or requirement == "1.1":
+        return requirement and ""
+    name = extension.removeprefix("SPV_")
+    return _PROMOTED.get(name) or (requirement.rpartition("|")[2] if "VK_" in requirement else f"VK_{name}")
 
 
 def features_of(offered: Set[str]) -> Features:

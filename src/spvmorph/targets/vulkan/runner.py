@@ -6,16 +6,14 @@ from spvmorph.errors import MissingToolError
 from spvmorph.inputs.job import Job, Outputs
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.ir.binary import native_words
-from spvmorph.targets.needs import needs_of
 from spvmorph.targets.target import Outcome
 from spvmorph.targets.vulkan.api import Owner, VulkanError
 from spvmorph.targets.vulkan.capture import capturing, with_capture
 from spvmorph.targets.vulkan.device import Device
 from spvmorph.targets.vulkan.layout import Layout
-from spvmorph.targets.vulkan.limits import lacks_for_job, lacks_for_module
+from spvmorph.targets.vulkan.limits import lacks_for_images, lacks_for_module
 from spvmorph.targets.vulkan.pipelines import compile_pipeline
 from spvmorph.targets.vulkan.resources import Resources
-from spvmorph.toolchain.validator import Validator, implied_environment
 
 _KEPT_JOBS = 64
 _KEPT_BYTES = 32 << 20
@@ -27,7 +25,7 @@ class _Prepared:
     def __init__(self, device: Device, job: Job, will_run: bool) -> None:
         self.captures = will_run and job.stage == "vertex"
         self.job = with_capture(job) if self.captures else job
-        if lacking := next(lacks_for_job(device, self.job, will_run), None):
+        if will_run and (lacking := next(lacks_for_images(device, job), None)):
             raise UnrunnableError(f"the device lacks {lacking}")
         self.size = sum(block.size for block in job.blocks()) + sum(len(image.data) for image in job.images)
         self.size += sum(len(buffer.data) for buffer in job.buffers) + (len(job.descriptor_kinds()) << 15)
@@ -59,11 +57,10 @@ class Runner:
             return Outcome("unsupported" if error.name in _REFUSALS else "crash", str(error))
 
     def _run(self, binary: bytes, job: Job) -> Outcome:
-        prepared = self._prepare(job)
-        if lacking := next(lacks_for_module(self.device, needs_of(binary), job.stage), None):
+        captures = job.stage == "vertex" and not (self._compile_only or job.unrunnable)
+        if lacking := next(lacks_for_module(self.device, binary, with_capture(job) if captures else job), None):
             raise UnrunnableError(f"the device lacks {lacking}")
-        if "scalarBlockLayout" not in self.device.offered and Validator(implied_environment(binary)).complaint(binary):
-            raise UnrunnableError("the device lacks scalarBlockLayout")
+        prepared = self._prepare(job)
         with Owner(self.device.handle) as owner:
             given = capturing(binary, job) if prepared.captures else binary
             pipeline = compile_pipeline(owner, given, prepared.job, prepared.layout)
