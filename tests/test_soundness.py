@@ -20,6 +20,7 @@ from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step, all_kinds
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
 from tests.interpret.programs import addresses
+from tests.interpret.rule_cases import CASES
 from tests.interpret.shaders import glsl
 from tests.support import DONORS, bundled
 
@@ -60,6 +61,15 @@ def test_all_kinds_together_keep_the_meaning_under_automatic_facts(seed):
     reference = Reference(plain.shader, [*plain.facts, *automatic_facts(plain.shader.module, *settled(plain))])
     assert not reference.ignored_facts
     assert_sound(reference, generate_unchecked(reference, seed, Recipe(FREEDOM, steps=400, all_passes=True)), seed)
+
+
+@pytest.mark.parametrize("name", [name for name, makers in CASES.items() if makers[1:]])
+def test_no_kind_and_no_donor_breaks_a_rule_that_a_shader_only_just_keeps(name, seed=0):
+    broken, kept = (make() for make in CASES[name][:2])
+    # A donor need not be well defined: what is taken from it is dead or made safe.
+    freedom = FREEDOM._replace(donors=[lambda: broken, lambda: kept])
+    for reference in filter(settled, map(Reference, (kept, broken))):
+        assert_sound(reference, generate_unchecked(reference, seed, Recipe(freedom, steps=80, all_passes=True)), seed)
 
 
 # With no wire number, these stay out of the registry.
