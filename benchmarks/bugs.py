@@ -12,13 +12,13 @@ from pathlib import Path
 
 from benchmarks.peer import facts_for_peer
 from spvmorph.generate.variant import Variant, generate
-from spvmorph.hunt.campaign import hunt
-from spvmorph.hunt.causes import same_cause
+from spvmorph.hunt.loop import hunt
 from spvmorph.hunt.plan import Plan
 from spvmorph.ir.binary import version_of
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_3
+from spvmorph.triage.causes import same_cause
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PeerGenerator:
             (folder / "donors").write_text("\n".join(donors))
             limits = ["prlimit", "--as=4000000000", "--core=0", "--cpu=3"]
             options = ["-o", "out.spv", "--donors=donors", f"--seed={seed % 4294967291}"]
-            options += ["--fuzzing-target=wgsl"] * recipe.freedom.wgsl
+            options += ["--fuzzing-target=wgsl"] if recipe.freedom.avoided else []
             if subprocess.run([*limits, self.program, "in.spv", *options], cwd=folder, capture_output=True).returncode:
                 return None
             binary = (folder / "out.spv").read_bytes()
@@ -53,7 +53,7 @@ def distinct_bugs(buckets):
     for entry in sorted(buckets, key=lambda entry: entry.seconds):
         finding = entry.finding
         cause = replace(finding.cause, target=finding.cause.target.removesuffix("-system"))
-        is_confirmed = finding.steps and not finding.flaky and not finding.doubt
+        is_confirmed = finding.evidence.steps and not finding.flaky and not finding.confirmation.doubt
         if is_confirmed and not any(same_cause(cause, known) for known, _ in bugs):
             bugs.append((cause, entry))
     return [entry for _, entry in bugs]

@@ -15,15 +15,16 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from spvmorph.hunt import campaign
-from spvmorph.hunt.campaign import Listener, hunt
+from spvmorph.hunt import loop
+from spvmorph.hunt.loop import hunt
 from spvmorph.hunt.plan import Plan
-from spvmorph.hunt.pool import LocalPool
-from spvmorph.hunt.recheck import FAILS, recheck, stored_buckets
-from spvmorph.hunt.store import Store
-from spvmorph.hunt.tasks import Searched, Surveyed
-from tests.hunt.buggy_opt import TEN_BUGS
-from tests.hunt.planted import SPVMORPH, compiler, descendants, findings, running, wrapper
+from spvmorph.hunt.progress import Listener
+from spvmorph.hunt.tasks import BatchResult, TargetList
+from spvmorph.hunt.workers.pool import LocalPool
+from spvmorph.triage.recheck import FAILS, recheck, stored_buckets
+from spvmorph.triage.store import Store
+from testbed.buggy_opt import TEN_BUGS
+from testbed.planted import SPVMORPH, compiler, descendants, findings, running, wrapper
 
 
 def bugs(options, folder):
@@ -66,7 +67,9 @@ def kills(options, folder):
         faults += sum(counts[bucket["signature"]] < bucket["count"] for bucket in before["buckets"])
         if after["variants"]:
             with Store(out) as store:
-                seeds = [entry.finding.seed for entry in store.entries() if entry.finding.seed is not None]
+                seeds = [
+                    entry.finding.origin.seed for entry in store.entries() if entry.finding.origin.seed is not None
+                ]
                 next_number = store.note("totals")["next_number"]
             # New variants must have come from numbers beyond all that were set aside before.
             faults += next_number - reserved < after["variants"] - before["variants"]
@@ -105,10 +108,10 @@ def coordinator(options, folder):
             return answers
 
     plan = Plan(folder / "out", targets=options.target, seconds=options.seconds or 30, grace=0, **_common(options))
-    with patch.object(campaign, "LocalPool", Recording):
+    with patch.object(loop, "LocalPool", Recording):
         hunt(replace(plan, shrink_share=0))
-    survey = next(each for each in receipts if isinstance(each.result, Surveyed))
-    batches = [each for each in receipts if isinstance(each.result, Searched) and each.result.variants]
+    survey = next(each for each in receipts if isinstance(each.result, TargetList))
+    batches = [each for each in receipts if isinstance(each.result, BatchResult) and each.result.variants]
     canned = [pickle.dumps(each._replace(result=replace(each.result, findings=[], own_faults=[]))) for each in batches]
 
     class Crowd:
@@ -132,7 +135,7 @@ def coordinator(options, folder):
             pass
 
     started = time.process_time()
-    with patch.object(campaign, "LocalPool", Crowd):
+    with patch.object(loop, "LocalPool", Crowd):
         summary = hunt(replace(plan, seconds=10, shrink_share=0))
     ours = (time.process_time() - started) / summary.variants
     theirs = sum(sum(each.cpu_seconds.values()) for each in batches) / sum(each.result.variants for each in batches)

@@ -31,7 +31,7 @@ def interpreter_seconds(binary, job):
 def measure(title, cases, driver):
     ours = [interpreter_seconds(*case) for case in cases]
     outcomes = [driver.run(*case) for case in cases]
-    theirs = [outcome.cpu_seconds for outcome in outcomes if outcome.status == "ok"]
+    theirs = [outcome.tested.cpu_seconds for outcome in outcomes if outcome.status == "ok"]
     print(
         f"{len(cases):4} {title:16} interpreter: median {statistics.median(ours) * 1e3:6.1f} ms,"
         f" most {max(ours) * 1e3:6.0f} ms; {driver.name}: median {statistics.median(theirs) * 1e3:6.1f} ms;"

@@ -15,10 +15,11 @@ import atheris
 with atheris.instrument_imports(include=["spvmorph"]):
     from spvmorph.errors import SpvmorphError
     from spvmorph.files import blaming
+    from spvmorph.formats.loading import open_shader
     from spvmorph.generate.variant import Recipe, generate_unchecked
     from spvmorph.inputs.make import make_job
     from spvmorph.ir.binary import serialise
-    from spvmorph.toolchain.shader import BUNDLED, bundled_shaders, open_shader
+    from spvmorph.toolchain.shader import BUNDLED, bundled_shaders
     from spvmorph.transforms.facts.file import read_facts
     from spvmorph.transforms.log import log_schema, read_log
     from spvmorph.transforms.reference import Reference, open_reference

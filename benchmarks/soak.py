@@ -19,7 +19,6 @@ from random import Random
 
 import numpy as np
 
-from benchmarks.meaning import meaning_fault, settled
 from spvmorph.errors import InputError
 from spvmorph.generate.donors import lazy_donors
 from spvmorph.generate.job_facts import with_job_facts
@@ -27,13 +26,14 @@ from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.targets.catalogue import open_target
 from spvmorph.toolchain.shader import BUNDLED, bundled_shaders
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import APPLIED, replay
 from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
-from tests.same_module import canonical
+from testbed.meaning import meaning_fault, settled
+from testbed.same_module import canonical
 
 HASHES = json.loads((Path(__file__).parent.parent / "tests/data/expected.json").read_text())
 

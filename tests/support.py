@@ -11,8 +11,16 @@ from spvmorph.toolchain.shader import BUNDLED, bundled_shaders, shader_from_bina
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.reference import Reference, open_reference
 from spvmorph.transforms.replay import APPLIED, attempt, replay, start_replay
+from spvmorph.transforms.step import all_kinds
 
 DATA = Path(__file__).parent / "data"
+
+
+def kinds_in(modules):
+    """The names of the kinds that these modules declare."""
+    return [name for name, kind in all_kinds().items() if kind.__module__.rpartition(".")[2] in modules.split()]
+
+
 DONORS = lazy_donors(bundled_shaders())
 
 _FRAME = """

@@ -1,15 +1,17 @@
 """The bundled shaders that have no stored hash: the interpreter says what they give."""
 
 import json
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from benchmarks.meaning import settled
 from spvmorph.interpret.compare import compare
 from spvmorph.targets.catalogue import open_target
 from spvmorph.toolchain.assembly import disassemble
 from spvmorph.toolchain.shader import bundled_shaders
+from testbed.meaning import settled
 from tests.support import DATA, bundled
 
 HASHED = json.loads((DATA / "expected.json").read_text())
@@ -31,6 +33,15 @@ def test_the_result_is_defined_and_exact_and_lavapipe_gives_it(name, lavapipe):
     assert expected.is_exact
     assert expected.reach_is_certain
     assert compare(expected, lavapipe.run(reference.shader.binary, job).outputs) == []
+
+
+@pytest.mark.skipif(not Path("/usr/bin/spirv-val").exists(), reason="the system has no validator")
+@pytest.mark.parametrize("path", bundled_shaders(), ids=lambda path: path.name)
+def test_the_systems_validator_takes_it_too(path):
+    environment, options = bundled(path.name).shader.validator
+    subprocess.run(
+        ["/usr/bin/spirv-val", "--target-env", environment, *(f"--{each}" for each in options), path], check=True
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in UNHASHED if "_ssa" in name])

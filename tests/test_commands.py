@@ -6,12 +6,13 @@ from array import array
 import pytest
 
 from spvmorph.cli.main import main
+from spvmorph.formats.loading import open_shader
 from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.toolchain.programs import run_program
-from spvmorph.toolchain.shader import BUNDLED, open_shader
+from spvmorph.toolchain.shader import BUNDLED
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.step import all_kinds
 from tests.support import DATA

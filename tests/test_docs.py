@@ -88,9 +88,8 @@ assert api.run(reference, variant).outputs == api.run(reference).outputs
     (folder / "negate.comp").write_text(
         "#version 450\nlayout(binding = 0) buffer B { int x; };\nvoid main() { x = -x; }"
     )
-    (folder / "family").mkdir()
-    (folder / "family/kind.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
-    run_in(folder, sys.executable, "-c", "import family.kind" + use)
+    (folder / "kind.py").write_text(blocks(ROOT / "docs/plugins.md", "python")[0])
+    run_in(folder, sys.executable, "-c", "import kind" + use)
 
 
 def test_the_example_files_are_read():
@@ -105,7 +104,9 @@ def test_the_readmes_set_up_names_tasks_that_exist_and_rests_on_pinned_versions(
     pixi, project = settings["tool"]["pixi"], settings["project"]
     assert {"hunt", "test"} == set(re.findall(r"pixi run (\w+)", PAGES[0].read_text())) <= set(pixi["tasks"])
     tools = pixi["target"]["linux-64"]["dependencies"]
-    needs = project["dependencies"] + [f"{name}{pin}" for name, pin in tools.items()]
+    pinned = settings["dependency-groups"]["pinned"]
+    assert all(need.partition(">=")[0] + "==" in " ".join(pinned) for need in project["dependencies"])
+    needs = pinned + [f"{name}{pin}" for name, pin in tools.items()]
     assert [need for need in needs if "==" not in need] == []
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from spvmorph.transforms.log import log_schema, read_log
 from spvmorph.transforms.replay import replay
-from tests.same_module import canonical
+from testbed.same_module import canonical
 from tests.support import DATA, bundled
 
 GOLDEN = DATA / "golden"

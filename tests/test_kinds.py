@@ -7,7 +7,7 @@ from spvmorph.toolchain.glsl import compile_glsl
 from spvmorph.toolchain.shader import bundled_shaders, shader_from_binary
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.explain import explain
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import all_kinds, all_passes
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6

@@ -6,8 +6,10 @@ import sys
 import pytest
 
 from spvmorph.errors import InputError
+from spvmorph.formats.format import MAX_SHADER_BYTES
+from spvmorph.formats.loading import open_shader
 from spvmorph.generate.variant import Recipe, generate
-from spvmorph.toolchain.shader import BUNDLED, MAX_SHADER_BYTES, MAX_TYPE_DEPTH, open_shader
+from spvmorph.toolchain.shader import BUNDLED, MAX_TYPE_DEPTH
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.explain import explain
 from spvmorph.transforms.log import MAX_STEPS, read_log

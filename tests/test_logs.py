@@ -12,9 +12,9 @@ from spvmorph.errors import InputError
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.toolchain.shader import BUNDLED, bundled_shaders
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
-from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantBoolean
+from spvmorph.transforms.kinds.control_flow.add_loop_preheader import AddLoopPreheader
+from spvmorph.transforms.kinds.control_flow.split_block import SplitBlock
+from spvmorph.transforms.kinds.declarations.constant_kinds import AddConstantBoolean
 from spvmorph.transforms.log import log_schema, read_log
 from spvmorph.transforms.record import Record
 from spvmorph.transforms.replay import DEFECTIVE, replay, replay_validated, start_replay

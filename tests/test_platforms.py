@@ -16,8 +16,8 @@ from spvmorph.files import read_bytes
 from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.memory import Storage
 from spvmorph.ir.module import Module
-from spvmorph.targets.catalogue import _lavapipe_file
-from spvmorph.targets.vulkan.driver import driver_environment
+from spvmorph.targets.executors.vulkan.driver import driver_environment
+from spvmorph.targets.executors.vulkan.installed import lavapipe_file
 from spvmorph.toolchain.programs import find_program
 from spvmorph.toolchain.shader import BUNDLED
 from tests.targets.opened import target
@@ -82,10 +82,10 @@ def test_the_interpreter_stores_integers_of_each_c_type(number):
 def test_the_loader_takes_the_request_that_macos_needs():
     target("lavapipe")
     code = (
-        "import sys; from spvmorph.targets.vulkan import device; sys.platform = 'darwin';"
+        "import sys; from spvmorph.targets.executors.vulkan import device; sys.platform = 'darwin';"
         "print(len(device.physical_devices()))"
     )
-    environment = os.environ | driver_environment(_lavapipe_file())
+    environment = os.environ | driver_environment(lavapipe_file())
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, timeout=60).strip() == b"1"
 
 

@@ -7,18 +7,18 @@ from random import Random
 
 import pytest
 
-from benchmarks.meaning import meaning_fault, settled
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.interpret.facts import automatic_facts
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.builder import Builder, Freedom
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.step import Step, all_kinds
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_6
+from testbed.meaning import meaning_fault, settled
 from tests.interpret.programs import addresses
 from tests.interpret.rule_cases import CASES
 from tests.interpret.shaders import glsl

@@ -8,11 +8,12 @@ import pytest
 
 from spvmorph.cli.main import main as spvmorph
 from spvmorph.cli.spirv_fuzz import main
+from spvmorph.formats.loading import open_shader
 from spvmorph.generate.donors import donor_paths
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.assembly import assemble, disassemble
-from spvmorph.toolchain.shader import BUNDLED, bundled_shaders, open_shader
+from spvmorph.toolchain.shader import BUNDLED, bundled_shaders
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.step import FIRST_OWN_NUMBER, all_passes
 

@@ -22,8 +22,8 @@ from spvmorph.transforms.replay import noteworthy_steps, replay_validated
 from spvmorph.transforms.step import Step
 
 if TYPE_CHECKING:
-    from spvmorph.hunt.campaign import Summary
-    from spvmorph.targets.target import Outcome
+    from spvmorph.hunt.progress import Summary
+    from spvmorph.targets.records import Trace
 
 __all__ = [
     "InputError", "Reference", "SpvmorphError", "Step", "Variant",
@@ -96,7 +96,7 @@ def run(
     *,
     target: str = "reference",
     job: AnyPath | None = None,
-) -> Outcome:
+) -> Trace:
     """Run the reference, or a variant of it, on the reference's inputs. The target is started for this call."""
     from spvmorph.generate.job_facts import settled_job
     from spvmorph.targets.catalogue import open_target
@@ -119,8 +119,8 @@ def hunt(
     seed: int | None = None,
     jobs: int | None = None,
 ) -> Summary:
-    """As `spvmorph hunt`. Its workers are new processes, so a script must call it under `if __name__ == "__main__"`."""
-    from spvmorph.hunt.campaign import hunt
+    """As `spvmorph hunt`."""
+    from spvmorph.hunt.loop import hunt
     from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
 
     shaders = [Path(path) for path in references]

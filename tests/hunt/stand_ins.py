@@ -1,21 +1,24 @@
 """Hunts in this process, on targets that are the interpreter with a fault added."""
 
-from spvmorph.hunt import bench, campaign
+from spvmorph.hunt import loop
 from spvmorph.hunt.plan import Plan
-from spvmorph.hunt.wording import OUTCOMES
-from spvmorph.hunt.worker import work
+from spvmorph.hunt.workers.worker import work
 from spvmorph.inputs.job import Outputs
 from spvmorph.interpret.results import NoResultError
 from spvmorph.interpret.run import interpret
-from spvmorph.ir.binary import parse
-from spvmorph.targets.target import Features, Outcome, Target
-from tests.hunt.planted import COPIES, findings, reference
+from spvmorph.ir.binary import parse, serialise
+from spvmorph.oracle.symptoms import OUTCOMES
+from spvmorph.targets.component import Executor, Translator
+from spvmorph.targets.pipeline import Pipeline
+from spvmorph.targets.records import Features, StageResult
+from testbed.planted import COPIES, findings, reference
 
 
-class StandIn(Target):
+class StandIn(Executor):
     """`fault(module, outcome, timeout)` may give another outcome than the right one."""
 
-    name = spec = "stand-in"
+    name = "stand-in"
+    environment, driver = (), None
     version = "1.0"
     features = Features(frozenset(), frozenset(), 0x10000)
 
@@ -23,15 +26,33 @@ class StandIn(Target):
         self.fault = fault
         self.seen = []
 
-    def run(self, binary, job, timeout=1, passes=None):
-        module = parse(binary)
+    def execute(self, artifact, job, options):
+        module, self.options = parse(artifact.data), options
         self.seen.append(module)
         try:
             outputs = None if job.unrunnable else interpret(module, job).outputs
         except NoResultError:
             outputs = Outputs(job, [bytes(block.size) for block in job.blocks()])
-        outcome = Outcome("ok", outputs=outputs)
-        return self.fault(module, outcome, timeout) or outcome
+        outcome = StageResult("ok", outputs=outputs)
+        return self.fault(module, outcome, options.timeout) or outcome
+
+
+class StandInTranslator(Translator):
+    """`edit(module)` changes the module, or gives a result in the place of it."""
+
+    name, version, features, environment = "stand-in", "1.0", StandIn.features, ()
+
+    def __init__(self, edit, driver=None):
+        self.edit, self.driver = edit, driver
+
+    def translate(self, artifact, job, options):
+        module = parse(artifact.data)
+        return self.edit(module) or StageResult("ok", written=serialise(module))
+
+
+def pipeline_of(target):
+    stages = (target, target.driver) if target.driver else (target,)
+    return Pipeline(stages, target.name, target.name, dict(target.environment), target.compile_only)
 
 
 def spoilt(outcome):
@@ -39,7 +60,7 @@ def spoilt(outcome):
     if outcome.outputs is None:
         return outcome
     wrong = {name: data[:3] + bytes([data[3] ^ 0x20]) + data[4:] for name, data in outcome.outputs.items()}
-    return Outcome("ok", outputs=wrong)
+    return StageResult("ok", outputs=wrong)
 
 
 def wrong_with(*opcodes):
@@ -74,10 +95,10 @@ def assert_accounted(found):
 
 def hunt_here(patch, folder, target, **settings):
     """`patch` is pytest's monkeypatch."""
-    patch.setattr(campaign, "_open_pool", lambda *_: _ThisProcess())
-    patch.setattr(bench, "open_target", lambda *_: target)
+    patch.setattr(loop, "_open_pool", lambda *_: _ThisProcess())
+    patch.setattr("spvmorph.hunt.workers.cache.open_target", lambda *_: pipeline_of(target))
     usual = {"references": [reference(folder)], "donors": [], "variants": 6, "steps": 8, "only": [COPIES], "seed": 1}
-    plan = Plan(folder / "out", targets=[target.spec], **{"seconds": None, "grace": 600} | usual | settings)
-    campaign.hunt(plan)
+    plan = Plan(folder / "out", targets=[target.name], **{"seconds": None, "grace": 600} | usual | settings)
+    loop.hunt(plan)
     assert_accounted(found := findings(plan.out))
     return found

@@ -1,13 +1,12 @@
 """Signatures, what counts as one cause, and the file of known signatures."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from spvmorph.errors import InputError
-from spvmorph.hunt.blame import Case, culprit_once_cut
-from spvmorph.hunt.causes import UNTOLD, Cause, marks_among, opcodes_of, same_cause, symptom_of
-from spvmorph.hunt.known import is_known, known_line, read_known
+from spvmorph.oracle.symptoms import symptom_of
+from spvmorph.triage.bisection import culprit_of
+from spvmorph.triage.causes import UNSHRUNK, Cause, marks_among, opcodes_of, same_cause
+from spvmorph.triage.known import is_known, known_line, read_known
 from tests.hunt.stand_ins import StandIn
 from tests.support import module
 
@@ -131,13 +130,12 @@ def test_a_known_line_hides_no_other_bug_by_chance():
     unrolled = wrong("add_dead_block", "OpPhi", "--loop-unroll")
     assert not hides("cannot place the block, in --loop-unroll", unrolled)
     unshrunk = wrong(culprit="--loop-unroll")
-    assert not is_known([unrolled.signature, UNTOLD, f"@t: {UNTOLD}"], unshrunk, UNTOLD)
-    assert is_known(["@t: *"], unshrunk, UNTOLD)
+    assert not is_known([unrolled.signature, UNSHRUNK, f"@t: {UNSHRUNK}"], unshrunk, UNSHRUNK)
+    assert is_known(["@t: *"], unshrunk, UNSHRUNK)
 
 
 @pytest.mark.parametrize(
     ("passes", "blamed"), [(("--ccp", "--merge-blocks"), "--ccp"), (("--loop-unroll",), "--loop-unroll")]
 )
 def test_a_pass_that_was_cut_from_the_list_is_not_blamed(passes, blamed):
-    oracle = SimpleNamespace(target=StandIn())
-    assert culprit_once_cut(oracle, Case(b"", (), passes, None), wrong(culprit="--ccp")) == blamed
+    assert culprit_of(StandIn(), passes, "--ccp") == blamed

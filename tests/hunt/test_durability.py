@@ -13,8 +13,8 @@ import pytest
 
 from spvmorph.cli.main import main
 from spvmorph.errors import InputError
-from spvmorph.hunt.store import Store
-from tests.hunt.planted import (
+from spvmorph.triage.store import Store
+from testbed.planted import (
     COPIES,
     SPVMORPH,
     compiler,

@@ -7,13 +7,13 @@ import subprocess
 import pytest
 
 from spvmorph.cli.main import main
-from spvmorph.hunt.campaign import hunt
+from spvmorph.hunt.loop import hunt
 from spvmorph.hunt.plan import Plan
 from spvmorph.toolchain.assembly import disassemble
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import replay
-from tests.hunt.planted import COPIES, compiler, findings, reference, spvmorph, wrapper
+from testbed.planted import COPIES, compiler, findings, reference, spvmorph, wrapper
 
 # Long enough for any machine; a hunt ends as soon as it has shrunk all that it found.
 GRACE = 600

@@ -8,12 +8,14 @@ from random import Random
 import pytest
 
 from spvmorph.cli.main import main
-from spvmorph.hunt import campaign, confirm, outages, service
-from spvmorph.hunt.noise import common_pattern, fits
+from spvmorph.hunt import loop, outages
 from spvmorph.ir.grammar import op
+from spvmorph.oracle import health
+from spvmorph.oracle.noise import common_pattern, fits
 from spvmorph.targets.catalogue import open_target
-from spvmorph.targets.target import Outcome
-from tests.hunt.planted import SPVMORPH, findings, is_alive, reference, running, spvmorph, wait_until
+from spvmorph.targets.records import StageResult
+from spvmorph.triage import confirm
+from testbed.planted import SPVMORPH, findings, is_alive, reference, running, spvmorph, wait_until
 from tests.hunt.stand_ins import StandIn, assert_accounted, hunt_here
 from tests.support import DATA
 from tests.targets.opened import case, script
@@ -74,12 +76,12 @@ def test_a_compiler_may_print_as_much_as_it_likes(tmp_path):
         str(compiler(tmp_path, program=script(tmp_path / "cc", "head -c 300000000 /dev/zero; echo end")))
     ) as cc:
         outcome = cc.run(*case("heap_sort.comp"))
-    assert outcome.status == "ok" and outcome.log.endswith("end\n") and len(outcome.log) < 100_000
+    assert outcome.status == "ok" and outcome.tested.log.endswith("end\n") and len(outcome.tested.log) < 100_000
 
 
 def test_what_a_compiler_leaves_running_ends_with_its_run(tmp_path):
     with open_target(str(compiler(tmp_path, program=script(tmp_path / "cc", "sleep 60 & echo $!")))) as cc:
-        left = int(cc.run(*case("heap_sort.comp")).log)
+        left = int(cc.run(*case("heap_sort.comp")).tested.log)
         wait_until(lambda: not is_alive(left), 10)
 
 
@@ -109,14 +111,14 @@ def test_a_hunt_waits_for_a_target_that_is_out_of_service(mode, said, tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(service, "_WAIT_SECONDS", 0.003)
-    monkeypatch.setattr(service, "_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(health, "_WAIT_SECONDS", 0.003)
+    monkeypatch.setattr(health, "_PAUSE_SECONDS", 0.001)
     monkeypatch.setattr(confirm, "_TICK_SECONDS", 0)
     monkeypatch.setattr(outages, "_FIRST_PAUSE_SECONDS", 0)
 
 
 def test_an_unplugged_phone_is_named_and_fails_the_hunt(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(campaign, "_OUTAGE_SECONDS", 0.5)
+    monkeypatch.setattr(loop, "_OUTAGE_SECONDS", 0.5)
     adb = script(tmp_path / "adb", "echo 'adb: no devices/emulators found' >&2; exit 1")
     (tmp_path / "phone.toml").write_text(f'kind = "amber"\ncommand = ["{adb}", "{{input}}", "{{output}}", "{{dump}}"]')
     assert main([*map(str, hunting(tmp_path, tmp_path / "phone.toml", "--variants", 5))]) == 1
@@ -166,7 +168,7 @@ class Unreliable(StandIn):
     def fail(self, module, *_):
         self.gone = self.gone - 1 if self.gone else (self.dice.random() < 0.03) * self.dice.randint(1, 12)
         if self.gone or module.by_opcode[op.CopyMemory]:
-            return Outcome("crash", self.lapse if self.gone else self.words(), ending="exit status 1")
+            return StageResult("crash", self.lapse if self.gone else self.words(), ending="exit status 1")
         return None
 
 

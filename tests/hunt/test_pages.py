@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from spvmorph.ir.grammar import op
-from spvmorph.targets.target import Outcome
+from spvmorph.targets.records import StageResult
 from tests.hunt.stand_ins import StandIn, hunt_here, wrong_with
 
 MARKUP = "</pre></code><i id=mine>`` ``` [link](x) $(touch here)</i>"
@@ -26,7 +26,7 @@ def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     shader = folder / "<b>`a`.frag"
     shader.write_text(FRAGMENT)
-    crash = Outcome("crash", MARKUP, frames=(MARKUP,), log=f"\x1b[2J\n```\n{MARKUP}\n")
+    crash = StageResult("crash", MARKUP, frames=(MARKUP,), log=f"\x1b[2J\n```\n{MARKUP}\n")
     with pytest.MonkeyPatch.context() as patch:
         for fault in [
             wrong_with(op.CopyMemory),

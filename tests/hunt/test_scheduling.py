@@ -5,17 +5,19 @@ from functools import partial
 
 import pytest
 
+from spvmorph.corpus.references import Corpus, Reading
 from spvmorph.errors import SpvmorphError
-from spvmorph.hunt import pace, triage, worker
-from spvmorph.hunt.causes import UNTOLD
-from spvmorph.hunt.pace import Pace
+from spvmorph.hunt import budget
+from spvmorph.hunt.budget import Budget
 from spvmorph.hunt.plan import Plan
-from spvmorph.hunt.roster import Roster
-from spvmorph.hunt.tasks import Receipt, Searched
+from spvmorph.hunt.tasks import BatchResult, Reply
+from spvmorph.hunt.workers import worker
 from spvmorph.ir.grammar import op
-from spvmorph.targets.target import Outcome
+from spvmorph.targets.records import StageResult
 from spvmorph.toolchain.shader import BUNDLED
-from tests.hunt.planted import COPIES
+from spvmorph.triage import reduction
+from spvmorph.triage.causes import UNSHRUNK
+from testbed.planted import COPIES
 from tests.hunt.stand_ins import StandIn, hunt_here, wrong_with
 
 
@@ -28,7 +30,9 @@ def hunt(monkeypatch, tmp_path):
 def tasks(monkeypatch):
     """The shrinking tasks, as they are begun."""
     begun = []
-    monkeypatch.setattr(worker, "triage", lambda task, *rest: begun.append(task) or triage.triage(task, *rest))
+    monkeypatch.setattr(
+        worker, "take_further", lambda task, *rest: begun.append(task) or reduction.take_further(task, *rest)
+    )
     return begun
 
 
@@ -36,7 +40,7 @@ def two_crashes(module, *_):
     """Only the variants of a later hunt have a copied object."""
     for opcode, message in [(op.CopyObject, "no objects"), (op.CopyMemory, "no memory")]:
         if module.by_opcode[opcode]:
-            return Outcome("crash", message)
+            return StageResult("crash", message)
     return None
 
 
@@ -50,19 +54,19 @@ def test_every_log_is_shrunk_before_a_module_is_reduced(hunt, monkeypatch):
     leave_two_long_logs(hunt)
     calls = []
     for name in ("shrink_log", "reduce_module"):
-        real = getattr(triage, name)
-        monkeypatch.setattr(triage, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
+        real = getattr(reduction, name)
+        monkeypatch.setattr(reduction, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
     found = hunt(StandIn(two_crashes), variants=0)
     assert calls == ["shrink_log"] * 2 + ["reduce_module"] * 2
     assert [(each["steps"], each["finished"]) for each in found["buckets"]] == [(1, True)] * 2
 
 
-@pytest.mark.parametrize(("log_seconds", "first_task"), [(1e6, "triage"), (1, "search")])
+@pytest.mark.parametrize(("log_seconds", "first_task"), [(1e6, "take_further"), (1, "search")])
 def test_logs_come_before_searching_once_they_need_all_the_time_left(hunt, monkeypatch, log_seconds, first_task):
     leave_two_long_logs(hunt)
-    monkeypatch.setattr(pace, "_USUAL_LOG_SECONDS", log_seconds)
+    monkeypatch.setattr(budget, "_USUAL_LOG_SECONDS", log_seconds)
     calls = []
-    for name in ("search", "triage"):
+    for name in ("search", "take_further"):
         real = getattr(worker, name)
         monkeypatch.setattr(worker, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
     hunt(StandIn(two_crashes), seconds=1000, variants=1)
@@ -73,15 +77,15 @@ def test_a_wrong_result_that_is_not_yet_shrunk_says_so_until_it_is(hunt, tmp_pat
     target = StandIn(wrong_with(op.CopyMemory))
     [bucket] = hunt(target, variants=1, grace=0, shrink_share=0)["buckets"]
     readme = tmp_path / "out" / bucket["folder"] / "README.md"
-    assert bucket["signature"] == UNTOLD and bucket["steps"] and "--known" not in readme.read_text()
+    assert bucket["signature"] == UNSHRUNK and bucket["steps"] and "--known" not in readme.read_text()
     [bucket] = hunt(target, variants=0)["buckets"]
     assert bucket["signature"] == f"{COPIES}, with OpCopyMemory" and "--known" in readme.read_text()
 
 
 def test_a_finding_that_breaks_our_shrinker_is_still_reported(hunt, monkeypatch, tmp_path):
-    monkeypatch.setattr(triage, "shrink_log", None)
+    monkeypatch.setattr(reduction, "shrink_log", None)
     found = hunt(StandIn(wrong_with(op.CopyMemory)), variants=2)
-    assert [each["signature"] for each in found["buckets"]] == [UNTOLD]
+    assert [each["signature"] for each in found["buckets"]] == [UNSHRUNK]
     assert (len(found["own_faults"]), found["waiting"]) == (1, 1)
     assert (tmp_path / "out" / found["own_faults"][0]["folder"] / "variant.spv").exists()
 
@@ -90,7 +94,7 @@ def test_a_time_out_is_no_hang_if_the_target_is_gone_for_its_second_try(hunt, ta
     def unplugged(module, *_):
         if tasks:
             raise SpvmorphError("no device")
-        return bool(module.by_opcode[op.CopyMemory]) and Outcome("hang", "too long")
+        return bool(module.by_opcode[op.CopyMemory]) and StageResult("hang", "too long")
 
     found = hunt(StandIn(unplugged), variants=1, grace=3)
     assert tasks and not found["buckets"] and found["failures"]["waiting"] == 1
@@ -102,11 +106,11 @@ def test_a_hunts_own_findings_are_not_its_references(tmp_path):
     for path in (tmp_path / "mine.spv", bucket / "variant.spv"):
         shutil.copy(BUNDLED / "heap_sort.comp.spv", path)
     for place, name in [(tmp_path, "mine.spv"), (bucket, "variant.spv")]:
-        assert [each.source.name for each in Roster(Plan(tmp_path / "out", [place], [])).members] == [name]
+        assert [each.source.name for each in Corpus([place], [], tmp_path / "out", Reading()).members] == [name]
 
 
 def test_batches_grow_to_pay_for_preparing_their_references(tmp_path):
-    many = Pace(Plan(tmp_path, seconds=60), references=1000)
-    assert many.batch_seconds(workers=1) == 0.1
-    many.note_batch(Receipt(Searched(), {"other": 0.03, "compiling": 0.07}, 0.1))
-    assert 0.03 / many.batch_seconds(workers=1) < 0.1
+    many = Budget(Plan(tmp_path, seconds=60), references=1000)
+    assert many.take_batch(workers=1)[1] == 0.1
+    many.end_batch(0, Reply(BatchResult(), {"other": 0.03, "compiling": 0.07}, 0.1))
+    assert 0.03 / many.take_batch(workers=1)[1] < 0.1

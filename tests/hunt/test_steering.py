@@ -4,18 +4,18 @@ from collections import Counter
 from itertools import pairwise
 from random import Random
 
-from spvmorph.hunt.causes import Cause
-from spvmorph.hunt.finding import Finding
-from spvmorph.hunt.steering import SIZES, Steering
-from spvmorph.hunt.tasks import ANY, Searched
-from spvmorph.hunt.totals import Totals
+from spvmorph.corpus.feedback import ANY, Feedback
+from spvmorph.corpus.steering import SIZES, Steering
+from spvmorph.report.totals import Totals
 from spvmorph.transforms.step import all_passes
+from spvmorph.triage.causes import Cause
+from spvmorph.triage.finding import Finding, Origin
 
 
 def steering_after(*batches):
     steering = Steering()
     for reference, steps, kind, repeats in batches:
-        batch = Searched(
+        batch = Feedback(
             variants=100, kinds=Counter({kind: 100}), kind_seconds={kind: 10}, repeats=Counter({1: repeats})
         )
         steering.record(reference, steps, batch, 10)
@@ -23,7 +23,7 @@ def steering_after(*batches):
 
 
 def finding(reference="", steps=0, kinds=()):
-    return Finding(Cause("t", "wrong", kinds=kinds), reference, "vulkan1.1", steps_found=steps)
+    return Finding(Cause("t", "wrong", kinds=kinds), Origin(reference, steps_found=steps))
 
 
 def test_with_nothing_found_nothing_is_preferred():
@@ -49,7 +49,7 @@ def test_what_finds_new_buckets_gains_and_this_outlives_the_process():
 
 def test_what_only_hits_a_known_bucket_loses():
     steering = steering_after(("a", 60, "add_dead_block", 50), ("b", 60, "split_block", 0))
-    steering.blame(finding(kinds=("add_dead_block",)), 50)
+    steering.penalise(finding(kinds=("add_dead_block",)), 50)
     assert steering.reference_weight("a") < steering.reference_weight("b") / 3
     assert 0 < steering.shares("t")["add_dead_block"] < all_passes()["add_dead_block"].share / 2
 
@@ -57,7 +57,7 @@ def test_what_only_hits_a_known_bucket_loses():
 def test_each_target_gets_as_much_time_and_those_quicker_than_the_generator_run_all_variants():
     steering, dice, seconds = Steering(), Random(1), {"quick": 1, "slow": 5, "slowest": 50}
     runs = Counter({(name, "ok"): 10 for name in seconds})
-    steering.record("a", 60, Searched(variants=10, runs=runs, making_seconds=2, target_seconds=seconds), 58)
+    steering.record("a", 60, Feedback(variants=10, runs=runs, making_seconds=2, target_seconds=seconds), 58)
     batches = [steering.targets([*seconds, "new"], dice) for _ in range(1000)]
     assert all(200 < count < 300 for count in Counter(lead for lead, *_ in batches).values())
     assert all(set(others) == {"quick", "new"} - {lead} for lead, *others in batches)
@@ -66,10 +66,10 @@ def test_each_target_gets_as_much_time_and_those_quicker_than_the_generator_run_
 def test_a_target_with_many_bugs_gains_though_it_repeats_them():
     steering, dice = Steering(), Random(1)
     runs = Counter({("t", "wrong"): 100, ("sound", "ok"): 100})
-    steering.record("a", 60, Searched(variants=100, runs=runs, target_seconds={"t": 5, "sound": 5}), 10)
+    steering.record("a", 60, Feedback(variants=100, runs=runs, target_seconds={"t": 5, "sound": 5}), 10)
     for _ in range(6):
         steering.credit(finding())
-    steering.blame(finding(), 94)
+    steering.penalise(finding(), 94)
     assert Counter(steering.targets(["t", "sound"], dice)[0] for _ in range(1000))["t"] > 800
 
 
@@ -78,7 +78,7 @@ def test_a_target_is_offered_little_of_what_it_refuses():
     for kind, status in [("add_dead_block", "unsupported"), ("split_block", "ok")]:
         kinds = {"picky": Counter({ANY: 30, kind: 30})}
         refused = kinds if status == "unsupported" else {}
-        steering.record("a", 60, Searched(runs=Counter({("picky", status): 30}), offered=kinds, wasted=refused), 1)
+        steering.record("a", 60, Feedback(runs=Counter({("picky", status): 30}), offered=kinds, wasted=refused), 1)
     picky, other = steering.shares("picky"), steering.shares("other")
     assert 0 < picky["add_dead_block"] < other["add_dead_block"] / 10 and picky["split_block"] == other["split_block"]
 

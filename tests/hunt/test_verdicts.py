@@ -7,22 +7,24 @@ import pytest
 
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.variant import Variant, generate
-from spvmorph.hunt import subject
-from spvmorph.hunt.causes import opcodes_of
-from spvmorph.hunt.plan import PATIENCE, Plan
+from spvmorph.hunt.plan import Plan
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.ir.binary import parse, serialise
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Capability
+from spvmorph.ir.grammar.enums import Capability, Decoration
+from spvmorph.ir.nodes import Inst
+from spvmorph.oracle import prepared
 from spvmorph.targets.needs import needs_of
-from spvmorph.targets.target import Features, Outcome
+from spvmorph.targets.records import Features, StageResult
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactConstantUniform, read_facts
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import replay
-from tests.hunt.planted import COPIES, reference
-from tests.hunt.stand_ins import StandIn, hunt_here, spoilt, wrong_with
+from spvmorph.triage.causes import opcodes_of
+from spvmorph.triage.finding import PATIENCE
+from testbed.planted import COPIES, reference
+from tests.hunt.stand_ins import StandIn, StandInTranslator, hunt_here, spoilt, wrong_with
 
 
 @pytest.fixture
@@ -77,7 +79,7 @@ def with_an_empty_array(reference, seed, recipe):
 
 @pytest.mark.parametrize("compile_only", [False, True])
 def test_a_variant_that_is_invalid_once_specialised_is_our_fault(hunt, compile_only):
-    target = StandIn(lambda module, *_: bool(module.by_opcode[op.SpecConstant]) and Outcome("crash", "bad array"))
+    target = StandIn(lambda module, *_: bool(module.by_opcode[op.SpecConstant]) and StageResult("crash", "bad array"))
     target.compile_only = compile_only
     found = hunt(target, generator=with_an_empty_array)
     assert not found["buckets"] and "once specialised" in found["own_faults"][0]["message"]
@@ -96,8 +98,8 @@ def test_without_the_interpreter_a_wrong_result_says_that_it_is_unconfirmed(hunt
     def unsupported(*_, **__):
         raise UnsupportedError("OpMystery is not supported")
 
-    monkeypatch.setattr(subject, "settle", unsupported)
-    monkeypatch.setattr(subject, "interpret", unsupported)
+    monkeypatch.setattr(prepared, "settle", unsupported)
+    monkeypatch.setattr(prepared, "interpret", unsupported)
     [bucket] = hunt(StandIn(wrong_with(op.CopyMemory)))["buckets"]
     assert (bucket["outcome"], bucket["confirmed"], bucket["steps"]) == ("wrong", False, 1)
 
@@ -105,7 +107,9 @@ def test_without_the_interpreter_a_wrong_result_says_that_it_is_unconfirmed(hunt
 @pytest.mark.parametrize(("takes", "is_reported"), [(PATIENCE - 1, False), (PATIENCE + 1, True)])
 def test_a_hang_is_reported_only_if_a_far_longer_try_fails_too(hunt, takes, is_reported):
     def slow(module, outcome, timeout):
-        return bool(module.by_opcode[op.CopyMemory]) and timeout < takes * Plan.timeout and Outcome("hang", "too long")
+        return (
+            bool(module.by_opcode[op.CopyMemory]) and timeout < takes * Plan.timeout and StageResult("hang", "too long")
+        )
 
     found = hunt(StandIn(slow))
     assert [(each["outcome"], each["steps"]) for each in found["buckets"]] == [("hang", 1)] * is_reported
@@ -117,35 +121,45 @@ def test_a_time_out_is_no_hang_if_the_module_is_huge_once_inlined(hunt, tmp_path
     calls = [f"void f{level}() {{ f{level - 1}(); f{level - 1}(); }}" for level in range(1, depth + 1)]
     lines = ["#version 450", "void f0() {}", *calls, f"void main() {{ if (gl_WorkGroupID.x > 0) f{depth}(); }}"]
     (tmp_path / "calls.comp").write_text("\n".join(lines))
-    target = StandIn(lambda module, *_: len(module.functions) > 1 and Outcome("hang", "too long"))
+    target = StandIn(lambda module, *_: len(module.functions) > 1 and StageResult("hang", "too long"))
     found = hunt(target, references=[tmp_path / "calls.comp", reference(tmp_path)], variants=12)
     assert any(each["reference_name"] == "calls.comp" for each in found["buckets"]) == is_reported
 
 
 def test_a_refusal_is_no_finding(hunt):
-    found = hunt(StandIn(with_copies(Outcome("unsupported", "no copies here"))))
+    found = hunt(StandIn(with_copies(StageResult("unsupported", "no copies here"))))
     assert not found["buckets"] and found["targets"][0]["runs"] == {"unsupported": 6}
 
 
 def translator(is_faulty, driver):
-    def translate(module, *_):
-        if is_faulty and module.by_opcode[op.CopyMemory]:
-            for inst in module.by_opcode[op.BitwiseXor]:
-                inst.op = op.IMul
-        return Outcome("ok", translated=serialise(module))
+    def edit(module):
+        for inst in module.by_opcode[op.BitwiseXor] if is_faulty and module.by_opcode[op.CopyMemory] else ():
+            inst.op = op.IMul
 
-    tool = StandIn(translate)
-    tool.driver = driver
-    return tool
+    return StandInTranslator(edit, driver)
 
 
 @pytest.mark.parametrize(
     ("is_faulty", "driver_fault", "buckets"),
-    [(False, wrong_with(op.CopyMemory), 0), (True, lambda *_: None, 1), (True, lambda *_: Outcome("unsupported"), 1)],
+    [
+        (False, wrong_with(op.CopyMemory), 0),
+        (True, lambda *_: None, 1),
+        (True, lambda *_: StageResult("unsupported"), 1),
+    ],
 )
 def test_a_tool_answers_for_its_output_and_not_for_the_driver_that_runs_it(hunt, is_faulty, driver_fault, buckets):
     found = hunt(translator(is_faulty, StandIn(driver_fault)))
     assert [each["outcome"] for each in found["buckets"]] == ["wrong"] * buckets
+
+
+def test_an_output_that_breaks_a_rule_of_vulkans_is_a_finding_that_hides_no_wrong_result(hunt):
+    def edit(module):
+        translator(True, None).edit(module)
+        for binding in [each for each in module.by_opcode[op.Decorate] if each.args[1] == Decoration.Binding]:
+            module.declare(Inst(op.Decorate, 0, 0, [binding.args[0], Decoration.Flat]))
+
+    found = hunt(StandInTranslator(edit, StandIn()))
+    assert [(each["outcome"], each["steps"]) for each in found["buckets"]] == [("invalid", 0), ("wrong", 1)]
 
 
 def test_a_crash_while_compiling_is_reduced_to_a_module_that_is_well_defined_too(hunt, tmp_path):
@@ -157,7 +171,7 @@ def test_a_crash_while_compiling_is_reduced_to_a_module_that_is_well_defined_too
                 module.defs[store.args[1]].op == op.Load and store.args[0] not in local
                 for store in module.by_opcode[op.Store]
             )
-            and Outcome("crash", "Assertion `is_set' failed")
+            and StageResult("crash", "Assertion `is_set' failed")
         )
 
     shader = tmp_path / "local.comp"
@@ -175,8 +189,8 @@ def test_shrinking_a_crash_does_not_slide_to_another_with_the_same_signal(hunt):
 
     def two_crashes(module, *_):
         copies = len(module.by_opcode[op.CopyMemory]) + len(module.by_opcode[op.CopyObject])
-        frames = ("many" if copies > 1 else "one",) * target.finds_frames
-        return bool(copies) and Outcome("crash", "SIGSEGV", frames=frames)
+        frames = ("many" if copies > 1 else "one",) * target.options.find_frames
+        return bool(copies) and StageResult("crash", "SIGSEGV", frames=frames)
 
     target = StandIn(two_crashes)
     [bucket] = hunt(target, only=["add_synonym"], steps=60, variants=1)["buckets"]
@@ -199,7 +213,7 @@ def test_automatic_facts_are_stored_with_the_finding_whose_log_needs_them(hunt, 
         "#version 450\nlayout(binding = 0) buffer B { int word; };\nlayout(binding = 1) uniform U { int known; };\n"
         "void main() { if (known == 123456) { word = 1; } word += known; }"
     )
-    crash = Outcome("crash", "Assertion `reachable' failed")
+    crash = StageResult("crash", "Assertion `reachable' failed")
     target = StandIn(lambda module, *_: bool(module.by_opcode[op.Unreachable]) and crash)
     [bucket] = hunt(target, references=[shader], only=["replace_branch_from_dead_block_with_exit"], variants=12)[
         "buckets"
@@ -222,7 +236,7 @@ def test_a_module_is_not_blamed_for_a_process_that_an_earlier_one_spoilt(hunt, e
         if target.is_fresh or len(target.seen) < 3:
             return None
         target.is_fresh = ending == "crash"
-        return Outcome("crash", "free(): invalid pointer") if ending == "crash" else spoilt(outcome)
+        return StageResult("crash", "free(): invalid pointer") if ending == "crash" else spoilt(outcome)
 
     target = Spoilt(fault)
     found = hunt(target)
@@ -232,7 +246,7 @@ def test_a_module_is_not_blamed_for_a_process_that_an_earlier_one_spoilt(hunt, e
 
 def test_a_hang_that_is_cured_like_a_known_wrong_result_is_counted_with_it(hunt):
     [known] = hunt(StandIn(wrong_with(op.CopyMemory)))["buckets"]
-    found = hunt(StandIn(with_copies(Outcome("hang", "did not finish in time"))))
+    found = hunt(StandIn(with_copies(StageResult("hang", "did not finish in time"))))
     [bucket] = found["buckets"]
     assert bucket["count"] == known["count"] + found["targets"][0]["runs"]["hang"] > known["count"]
 

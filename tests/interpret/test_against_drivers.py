@@ -15,6 +15,7 @@ from spvmorph.interpret.run import interpret
 from spvmorph.ir.grammar import op
 from spvmorph.ir.operands import opcode_name
 from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.records import Options
 from tests.interpret.edge_cases import SUITES, EdgeCases
 from tests.interpret.programs import PROGRAMS
 from tests.interpret.shaders import compute, job_of, words
@@ -44,7 +45,7 @@ def subgroup_size(driver):
 
 
 def outputs_of(driver, shader, job):
-    outcome = driver.run(shader.binary, job, timeout=300)
+    outcome = driver.run(shader.binary, job, Options(300))
     if outcome.status == "unsupported":
         pytest.skip(f"{driver.name}: {outcome.message}")
     assert outcome.status == "ok", outcome

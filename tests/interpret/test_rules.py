@@ -11,7 +11,7 @@ from spvmorph.interpret.checks.promises import KNOWN_DECORATIONS, KNOWN_MODES
 from spvmorph.interpret.results import UndefinedBehaviourError, UnsupportedError
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.targets.demands import demands_of
-from spvmorph.targets.vulkan.requirements import features_of
+from spvmorph.targets.executors.vulkan.requirements import features_of
 from tests.interpret.rule_cases import CASES, DEMANDS
 from tests.interpret.shaders import job_of, run
 

@@ -8,11 +8,11 @@ from spvmorph.generate.variant import Recipe, generate
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import NoResultError
 from spvmorph.interpret.run import interpret
-from spvmorph.targets.worst_gpu import VECTOR_BITS
+from spvmorph.targets.executors.worst_gpu import VECTOR_BITS
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.worst_gpu.rewrite import FREEDOMS, taking_freedoms
 from tests.interpret.programs import PROGRAMS
-from tests.interpret.rule_cases import CASES, subgroup
+from tests.interpret.rule_cases import CASES, assembly, subgroup
 from tests.interpret.shaders import job_of, run, words
 from tests.support import bundled
 from tests.targets.opened import target
@@ -49,6 +49,11 @@ def test_denormals_are_flushed():
     taken = outputs(taking_freedoms(shader.binary, job_of(shader), ["rearrange"]), job_of(shader))
     assert words(run(shader), "<f4")[64] > 0 == np.frombuffer(taken.raw(), "<f4")[64]
     assert not compare(run(shader), taken)
+
+
+def test_an_id_that_is_copied_is_renumbered_like_one_that_is_loaded():
+    shader = assembly("OpCopyMemory %v %index | %x = OpLoad %uint %v", variables="%v = OpVariable %pOwn Function")
+    assert outputs(shader.binary, job_of(shader), "worst-gpu") == run(shader).outputs
 
 
 def test_subgroups_have_several_sizes():

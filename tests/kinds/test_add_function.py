@@ -8,7 +8,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.toolchain.validator import Validator
 from spvmorph.transforms.donation.limits import AccessChainClampingInfo, LoopLimiterInfo
 from spvmorph.transforms.facts.file import FactFunctionIsLivesafe, FactIdIsIrrelevant, FactPointeeValueIsIrrelevant
-from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantScalar
+from spvmorph.transforms.kinds.declarations.constant_kinds import AddConstantScalar
 from spvmorph.transforms.kinds.functions.add_function import AddFunction
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE, replay
 from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction, EmbeddedOperand

@@ -4,14 +4,14 @@ from itertools import product
 
 import pytest
 
-from benchmarks.meaning import meaning_fault
 from spvmorph.ir.binary import serialise
-from spvmorph.transforms.kinds.storage import aggregate_round_trip as ways
-from spvmorph.transforms.kinds.storage.aggregate_round_trip import AggregateRoundTrip
-from spvmorph.transforms.kinds.storage.nests import Wrapping
-from spvmorph.transforms.kinds.storage.scratch import STRUCT
+from spvmorph.transforms.kinds.memory import aggregate_round_trip as ways
+from spvmorph.transforms.kinds.memory.aggregate_round_trip import AggregateRoundTrip
+from spvmorph.transforms.kinds.memory.nests import Wrapping
+from spvmorph.transforms.kinds.memory.scratch import STRUCT
 from spvmorph.transforms.replay import INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Use
+from testbed.meaning import meaning_fault
 from tests.kinds.test_lane_round_trip import THE_ONE
 from tests.kinds.test_storage_kinds import NEST, STORED_VALUE, kernel
 from tests.support import after, assert_holds, outcome

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.meaning import meaning_fault, settled
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.inputs.make import make_job
 from spvmorph.interpret.run import interpret
@@ -15,10 +14,11 @@ from spvmorph.transforms.kinds.arithmetic import identities
 from spvmorph.transforms.kinds.arithmetic import operand_kinds as kinds
 from spvmorph.transforms.kinds.arithmetic.respell_operation import SPELLINGS, RespellOperation
 from spvmorph.transforms.kinds.arithmetic.terms import Term
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
 from spvmorph.transforms.replay import HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.emitter import Emitter, EmittingStep
 from spvmorph.transforms.vocabulary.sites import Site, Use
+from testbed.meaning import meaning_fault, settled
 from tests.support import ONE, after, assembled, assert_holds, bundled, module, outcome
 
 # Invocation i holds i as the signed byte %31, and stores %10 in word i of the buffer.

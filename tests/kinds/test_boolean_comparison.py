@@ -4,7 +4,7 @@ import pytest
 
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.facts.file import FactIdIsIrrelevant
-from spvmorph.transforms.kinds.uses.replace_boolean_constant_with_constant_binary import (
+from spvmorph.transforms.kinds.operands.replace_boolean_constant_with_constant_binary import (
     ReplaceBooleanConstantWithConstantBinary as Compare,
 )
 from spvmorph.transforms.replay import APPLIED, HAZARDOUS, INAPPLICABLE

@@ -5,15 +5,15 @@ import pytest
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Builder, Freedom
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactIdIsIrrelevant
-from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
-from spvmorph.transforms.kinds.control.conditionals import (
+from spvmorph.transforms.kinds.control_flow.add_loop_preheader import AddLoopPreheader
+from spvmorph.transforms.kinds.control_flow.conditionals import (
     ReplaceOpselectWithConditionalBranch,
     SwapConditionalBranchOperands,
 )
-from spvmorph.transforms.kinds.control.dead_edges import AddDeadBlock, AddDeadBreak, AddDeadContinue
-from spvmorph.transforms.kinds.control.dead_exit import ReplaceBranchFromDeadBlockWithExit as Exit
-from spvmorph.transforms.kinds.control.merge_blocks import MergeBlocks
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control_flow.dead_edges import AddDeadBlock, AddDeadBreak, AddDeadContinue
+from spvmorph.transforms.kinds.control_flow.dead_exit import ReplaceBranchFromDeadBlockWithExit as Exit
+from spvmorph.transforms.kinds.control_flow.merge_blocks import MergeBlocks
+from spvmorph.transforms.kinds.control_flow.split_block import SplitBlock
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site
 from tests.support import ENTRY, ONE, TRUE, TWO, after, assert_holds, module, outcome

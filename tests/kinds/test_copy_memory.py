@@ -4,8 +4,8 @@ import pytest
 
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.facts.file import FactPointeeValueIsIrrelevant
+from spvmorph.transforms.kinds.memory.copies import ReplaceCopyMemoryWithLoadStore
 from spvmorph.transforms.kinds.memory.replace_load_store_with_copy_memory import ReplaceLoadStoreWithCopyMemory
-from spvmorph.transforms.kinds.rewrites.copies import ReplaceCopyMemoryWithLoadStore
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site
 from tests.kinds.storage import (

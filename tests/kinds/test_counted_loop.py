@@ -2,12 +2,12 @@
 
 import pytest
 
-from benchmarks.meaning import meaning_fault
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
-from spvmorph.transforms.kinds.flow import counted_loop as shapes
-from spvmorph.transforms.kinds.flow.counted_loop import CounterOperation, PassThroughCountedLoop
+from spvmorph.transforms.kinds.control_flow import counted_loop as shapes
+from spvmorph.transforms.kinds.control_flow.counted_loop import CounterOperation, PassThroughCountedLoop
 from spvmorph.transforms.replay import APPLIED, INAPPLICABLE
+from testbed.meaning import meaning_fault
 from tests.kinds.test_storage_kinds import STORED_VALUE, kernel
 from tests.support import after, assert_holds, outcome
 

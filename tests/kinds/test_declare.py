@@ -5,10 +5,10 @@ import pytest
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.transforms.builder import Builder, Freedom
-from spvmorph.transforms.kinds.declare import constant_kinds as constants
-from spvmorph.transforms.kinds.declare import type_kinds as types
-from spvmorph.transforms.kinds.declare.type_kinds import AddTypePointer
-from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable, AddLocalVariable
+from spvmorph.transforms.kinds.declarations import constant_kinds as constants
+from spvmorph.transforms.kinds.declarations import type_kinds as types
+from spvmorph.transforms.kinds.declarations.type_kinds import AddTypePointer
+from spvmorph.transforms.kinds.declarations.variable_kinds import AddGlobalVariable, AddLocalVariable
 from spvmorph.transforms.replay import DEFECTIVE, INAPPLICABLE
 from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
 from tests.support import (

@@ -10,8 +10,8 @@ from spvmorph.transforms.facts.file import (
     FactIdIsIrrelevant,
     FactPointeeValueIsIrrelevant,
 )
-from spvmorph.transforms.kinds.regions.flatten_conditional_branch import FlattenConditionalBranch, Guard
-from spvmorph.transforms.kinds.regions.propagate_instruction import PropagateInstructionDown, PropagateInstructionUp
+from spvmorph.transforms.kinds.control_flow.flatten_conditional_branch import FlattenConditionalBranch, Guard
+from spvmorph.transforms.kinds.order.propagate_instruction import PropagateInstructionDown, PropagateInstructionUp
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site
 from tests.support import ENTRY, ONE, TRUE, TWO, ZERO, after, assert_holds, listing, module, outcome

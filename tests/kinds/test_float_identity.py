@@ -10,7 +10,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.transforms.kinds.arithmetic import float_identity
 from spvmorph.transforms.kinds.arithmetic.float_identities import ANY_WIDTH, FLOAT, MOST_K, MOST_X
 from spvmorph.transforms.kinds.arithmetic.float_identity import FloatIdentity
-from spvmorph.transforms.kinds.regions.flatten_conditional_branch import FlattenConditionalBranch
+from spvmorph.transforms.kinds.control_flow.flatten_conditional_branch import FlattenConditionalBranch
 from spvmorph.transforms.replay import APPLIED, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site, Use
 from tests.kinds.test_storage_kinds import STORED_VALUE, kernel

@@ -9,21 +9,20 @@ from spvmorph.ir.binary import parse, serialise
 from spvmorph.ir.constructs import continue_target, merge_block
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.facts.file import DataDescriptor, FactBlockIsDead, FactDataSynonym, FactIdIsIrrelevant
-from spvmorph.transforms.kinds.flow.cases import AddFallThrough, AddSwitchCase
-from spvmorph.transforms.kinds.flow.conditionals import ConditionalToFallThrough, ConditionalToSwitch
-from spvmorph.transforms.kinds.flow.loops import PeelLoop, RotateLoop, UnrollLoop
-from spvmorph.transforms.kinds.flow.nest_exit import ExitLevel, NestExit
-from spvmorph.transforms.kinds.flow.phi_ring import PassThroughPhiRing, RingLoop
-from spvmorph.transforms.kinds.flow.selectors import CaseKey, SelectorType
-from spvmorph.transforms.kinds.flow.switches import RekeySwitch, SwitchToConditionals
-from spvmorph.transforms.kinds.flow.wrappers import GrowContinueConstruct, WrapInLoop, WrapInSwitch
+from spvmorph.transforms.kinds.control_flow.cases import AddFallThrough, AddSwitchCase
+from spvmorph.transforms.kinds.control_flow.loops import PeelLoop, RotateLoop, UnrollLoop
+from spvmorph.transforms.kinds.control_flow.nest_exit import ExitLevel, NestExit
+from spvmorph.transforms.kinds.control_flow.phi_ring import PassThroughPhiRing, RingLoop
+from spvmorph.transforms.kinds.control_flow.selections import ConditionalToFallThrough, ConditionalToSwitch
+from spvmorph.transforms.kinds.control_flow.selectors import CaseKey, SelectorType
+from spvmorph.transforms.kinds.control_flow.switches import RekeySwitch, SwitchToConditionals
+from spvmorph.transforms.kinds.control_flow.wrappers import GrowContinueConstruct, WrapInLoop, WrapInSwitch
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.replay import APPLIED, INAPPLICABLE, attempt, replay, start_replay
-from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.sites import Site, Use
-from tests.support import after, assembled, assert_holds, module, outcome
+from tests.support import after, assembled, assert_holds, kinds_in, module, outcome
 
-FLOW_KINDS = [name for name, kind in all_kinds().items() if kind.family == "flow"]
+FLOW_KINDS = kinds_in("cases counted_loop loop_detour loops nest_exit phi_ring selections selectors switches wrappers")
 INT32, UINT64 = SelectorType(32, True), SelectorType(64, False)
 BARRIER = "OpControlBarrier %12 %12 %10"
 STORE_RESULT = "%98 = OpAccessChain %105 %104 %10 %110 | OpStore %98 %99 | OpReturn"
@@ -339,7 +338,7 @@ def test_a_step_aimed_at_any_block_is_refused_or_sound():
         for _ in range(30):
             fields = [field.name for field in step.fields if field.element is int and not field.repeated]
             stray = step.replace(**{name: rng.choice([*state.module.blocks, 0, 1, 6]) for name in fields[:1]})
-            if state.admits(stray) and step.family == "flow":
+            if state.admits(stray) and step.kind in FLOW_KINDS:
                 trial = state.copy()
                 attempt(trial, stray)
                 assert trial.complaint() is None, stray

@@ -4,13 +4,13 @@ from itertools import product
 
 import pytest
 
-from benchmarks.meaning import meaning_fault
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.kinds.arithmetic import lane_round_trip as ways
 from spvmorph.transforms.kinds.arithmetic.lane_round_trip import LaneRoundTrip, Move
 from spvmorph.transforms.replay import INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site, Use
+from testbed.meaning import meaning_fault
 from tests.kinds.test_storage_kinds import STORED_VALUE, kernel
 from tests.support import after, assert_holds, outcome
 

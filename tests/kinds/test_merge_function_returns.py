@@ -246,7 +246,7 @@ def test_the_pass_gives_a_merge_block_that_heads_a_loop_a_preheader():
         %38 = OpLabel | OpReturnValue %37"""
     )
     gen = run_pass(reference)
-    assert [step.kind for step in gen.log if step.family != "declare"] == [
+    assert [step.kind for step in gen.log if step.family != "declarations"] == [
         "add_loop_preheader",
         "merge_function_returns",
     ]

@@ -8,16 +8,22 @@ import pytest
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Builder, Freedom
+from spvmorph.transforms.constructs import BEYOND_WGSL
 from spvmorph.transforms.facts.file import DataDescriptor, FactConstantUniform, FactDataSynonym, FactFunctionIsLivesafe
 from spvmorph.transforms.facts.uniforms import UniformElement
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import APPLIED, HAZARDOUS, replay
-from spvmorph.transforms.step import all_kinds, all_passes
+from spvmorph.transforms.step import all_passes
 from tests.kinds.storage import with_storage
-from tests.support import DATA, assert_holds, bundled, module
+from tests.support import DATA, assert_holds, bundled, kinds_in, module
 
-KINDS = [name for name, kind in all_kinds().items() if kind.family in ("memory", "uses", "rewrites")]
+KINDS = kinds_in(
+    "add_image_sample_unused_components choices constant_passes copies equivalents linear_algebra "
+    "replace_boolean_constant_with_constant_binary replace_constant_with_uniform replace_id_with_synonym "
+    "replace_irrelevant access_chain add_copy_memory copies load_store mutate_pointer "
+    "replace_load_store_with_copy_memory"
+)
 SHADERS = ["textured.frag.spv", "matrix_walk.comp.spv", "checksum_trio_ssa.comp.spv"]
 
 
@@ -139,7 +145,7 @@ def test_signedness_changes_only_where_it_is_ignored_and_not_for_wgsl():
     twin = gen.defs[next(step.synonym_id for step in gen.log if step.kind == "replace_id_with_synonym")]
     assert (twin.op, twin.type, twin.args) == (op.Constant, 7, [2])
     assert_holds(gen.state, "%31 = OpCopyObject %6 %11")
-    assert run_pass(reference, "interchange_signedness", wgsl=True).log == []
+    assert run_pass(reference, "interchange_signedness", avoided=BEYOND_WGSL).log == []
 
 
 @pytest.mark.parametrize("name", ["mutate_pointer", "replace_copy_object_with_store_load"])

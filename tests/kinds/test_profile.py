@@ -2,16 +2,16 @@
 
 import pytest
 
-from benchmarks.meaning import meaning_fault, settled
 from spvmorph.generate.job_facts import with_job_facts
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.facts.file import FactBlockIsDead
-from spvmorph.transforms.kinds.profile.dead_code import PruneDeadBlock, RepeatInDeadBlock, SettleBranch
-from spvmorph.transforms.kinds.profile.guards import GuardByKnownCondition, SelectByKnownCondition
-from spvmorph.transforms.kinds.profile.known import UntakenEdge
+from spvmorph.transforms.kinds.dead_code.guards import GuardByKnownCondition, SelectByKnownCondition
+from spvmorph.transforms.kinds.dead_code.known import UntakenEdge
+from spvmorph.transforms.kinds.dead_code.statements import PruneDeadBlock, RepeatInDeadBlock, SettleBranch
 from spvmorph.transforms.replay import INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site, Use
+from testbed.meaning import meaning_fault, settled
 from tests.support import ENTRY, FALSE, ONE, TRUE, after, assert_holds, bundled, module, outcome
 
 BODY = """

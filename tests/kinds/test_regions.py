@@ -12,18 +12,20 @@ from spvmorph.transforms.facts.file import (
     FactIdIsIrrelevant,
     FactPointeeValueIsIrrelevant,
 )
-from spvmorph.transforms.kinds.regions.duplicate_region import DuplicateRegionWithSelection
-from spvmorph.transforms.kinds.regions.inline_function import InlineFunction
-from spvmorph.transforms.kinds.regions.outline_function import OutlineFunction
-from spvmorph.transforms.kinds.regions.wrap_region import WrapRegionInSelection
+from spvmorph.transforms.kinds.control_flow.duplicate_region import DuplicateRegionWithSelection
+from spvmorph.transforms.kinds.control_flow.wrap_region import WrapRegionInSelection
+from spvmorph.transforms.kinds.functions.inline_function import InlineFunction
+from spvmorph.transforms.kinds.functions.outline_function import OutlineFunction
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE, replay
-from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.regions import find_region, headers_around
-from tests.support import DATA, ENTRY, FALSE, ONE, TRUE, after, assert_holds, bundled, module, outcome
+from tests.support import DATA, ENTRY, FALSE, ONE, TRUE, after, assert_holds, bundled, kinds_in, module, outcome
 
-FAMILY = [name for name, kind in all_kinds().items() if kind.family == "regions"]
+FAMILY = kinds_in(
+    "duplicate_region flatten_conditional_branch inline_function outline_function propagate_instruction spans "
+    "wrap_region"
+)
 
 DIAMOND = """
 %20 = OpVariable %9 Function %10 | %21 = OpLoad %6 %20 | %22 = OpSLessThan %5 %21 %11 | OpBranch %30

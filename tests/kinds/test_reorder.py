@@ -6,9 +6,9 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.facts.file import FactPointeeValueIsIrrelevant
-from spvmorph.transforms.kinds.reorder.layout import MoveBlockDown, SwapFunctionVariables, SwapTwoFunctions
-from spvmorph.transforms.kinds.reorder.move_instruction_down import MoveInstructionDown
-from spvmorph.transforms.kinds.reorder.operands import PermutePhiOperands, SwapCommutableOperands
+from spvmorph.transforms.kinds.operands.swaps import PermutePhiOperands, SwapCommutableOperands
+from spvmorph.transforms.kinds.order.layout import MoveBlockDown, SwapFunctionVariables, SwapTwoFunctions
+from spvmorph.transforms.kinds.order.move_instruction_down import MoveInstructionDown
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE, attempt
 from spvmorph.transforms.vocabulary.effects import PURE as PURE_OPCODES

@@ -2,16 +2,16 @@
 
 import pytest
 
-from benchmarks.meaning import meaning_fault
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.binary import version_of
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.targets.needs import needs_of
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.kinds.declare.requirement_kinds import AddCapability, RaiseVersion
-from spvmorph.transforms.kinds.declare.use_storage_buffer_class import UseStorageBufferClass
+from spvmorph.transforms.kinds.declarations.requirement_kinds import AddCapability, RaiseVersion
+from spvmorph.transforms.kinds.declarations.use_storage_buffer_class import UseStorageBufferClass
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_3, SPIRV_1_4, SPIRV_1_5, SPIRV_1_6
+from testbed.meaning import meaning_fault
 from tests.support import after, assert_holds, bundled, module, outcome
 
 OLD_BUFFER = module(

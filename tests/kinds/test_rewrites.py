@@ -8,13 +8,13 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.operands import opcode_name
 from spvmorph.transforms.facts.file import DataDescriptor, FactDataSynonym, FactIdIsIrrelevant
-from spvmorph.transforms.kinds.rewrites.arithmetic import (
+from spvmorph.transforms.kinds.arithmetic.equivalents import (
     InvertComparisonOperator,
     MakeVectorOperationDynamic,
     ReplaceAddSubMulWithCarryingExtended,
 )
-from spvmorph.transforms.kinds.rewrites.copies import ReplaceCopyObjectWithStoreLoad
-from spvmorph.transforms.kinds.rewrites.linear_algebra import ReplaceLinearAlgebraInstruction
+from spvmorph.transforms.kinds.arithmetic.linear_algebra import ReplaceLinearAlgebraInstruction
+from spvmorph.transforms.kinds.memory.copies import ReplaceCopyObjectWithStoreLoad
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.sites import Site
 from tests.support import ENTRY, ONE, TRUE, TWO, ZERO, after, assert_holds, module, outcome

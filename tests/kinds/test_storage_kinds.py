@@ -4,7 +4,6 @@ from itertools import product
 
 import pytest
 
-from benchmarks.meaning import meaning_fault, settled
 from spvmorph.generate.variant import Recipe, freedom_allowing, generate, generate_unchecked
 from spvmorph.ir.binary import serialise
 from spvmorph.ir.grammar import op
@@ -13,28 +12,29 @@ from spvmorph.toolchain.assembly import disassemble
 from spvmorph.toolchain.glsl import compile_glsl
 from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.facts.file import FactIdIsIrrelevant, FactPointeeValueIsIrrelevant
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
-from spvmorph.transforms.kinds.storage import memory_round_trip as trip
-from spvmorph.transforms.kinds.storage import pointers
-from spvmorph.transforms.kinds.storage.chains import JoinAccessChains, RetypeIndex, SplitAccessChain
-from spvmorph.transforms.kinds.storage.demotions import (
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.memory import memory_round_trip as trip
+from spvmorph.transforms.kinds.memory import pointers
+from spvmorph.transforms.kinds.memory.chains import JoinAccessChains, RetypeIndex, SplitAccessChain
+from spvmorph.transforms.kinds.memory.demotions import (
     CompositeThroughMemory,
     PhiToVariable,
     SelectThroughArray,
     ValueToVariable,
 )
-from spvmorph.transforms.kinds.storage.forward_load import ForwardLoad
-from spvmorph.transforms.kinds.storage.gather_variables import GatherVariables
-from spvmorph.transforms.kinds.storage.initialisers import AddInitialiser, InitialiserToStore, StoreToInitialiser
-from spvmorph.transforms.kinds.storage.load_through_copy import LoadThroughCopy
-from spvmorph.transforms.kinds.storage.memory_round_trip import MemoryRoundTrip
-from spvmorph.transforms.kinds.storage.nests import Wrapping
-from spvmorph.transforms.kinds.storage.pointers import AddressRoundTrip, VariablePointer
-from spvmorph.transforms.kinds.storage.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
-from spvmorph.transforms.kinds.storage.shared_round_trip import SharedRoundTrip
+from spvmorph.transforms.kinds.memory.forward_load import ForwardLoad
+from spvmorph.transforms.kinds.memory.gather_variables import GatherVariables
+from spvmorph.transforms.kinds.memory.initialisers import AddInitialiser, InitialiserToStore, StoreToInitialiser
+from spvmorph.transforms.kinds.memory.load_through_copy import LoadThroughCopy
+from spvmorph.transforms.kinds.memory.memory_round_trip import MemoryRoundTrip
+from spvmorph.transforms.kinds.memory.nests import Wrapping
+from spvmorph.transforms.kinds.memory.pointers import AddressRoundTrip, VariablePointer
+from spvmorph.transforms.kinds.memory.scratch import ARRAY, STRUCT, VECTOR_OR_MATRIX
+from spvmorph.transforms.kinds.memory.shared_round_trip import SharedRoundTrip
 from spvmorph.transforms.replay import APPLIED, HAZARDOUS, INAPPLICABLE, replay
 from spvmorph.transforms.step import all_kinds
 from spvmorph.transforms.vocabulary.sites import Site, Use
+from testbed.meaning import meaning_fault, settled
 from tests.kinds.storage import BARRIER, LOCAL, OTHER, PRIVATE, SHARED, UNSET, with_storage
 from tests.support import after, assembled, assert_holds, bundled, listing, module, outcome
 
@@ -363,7 +363,7 @@ def test_a_pointer_goes_through_its_address(as_words, there, back):
 @pytest.mark.parametrize("name", ["matrix_walk.comp.spv", "heap_sort_ssa.comp.spv", "median_filter_ssa.frag.spv"])
 def test_the_family_keeps_results_and_replays(name):
     reference = bundled(name)
-    family = [kind.kind for kind in all_kinds().values() if kind.family == "storage"]
+    family = [kind.kind for kind in all_kinds().values() if kind.family == "memory" and kind.number >= 1000]
     recipe, seen = Recipe(Freedom(capabilities=frozenset(ADDABLE)), only=family, steps=100), set()
     assert settled(reference)
     for seed in range(4):

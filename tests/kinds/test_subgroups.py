@@ -2,15 +2,15 @@
 
 import pytest
 
-from benchmarks.meaning import meaning_fault
 from spvmorph.generate.variant import Recipe, generate_unchecked
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.kinds.declare.requirement_kinds import ADDABLE
+from spvmorph.transforms.kinds.declarations.requirement_kinds import ADDABLE
 from spvmorph.transforms.kinds.subgroups.identities import AgreeOnConstant, ReduceClusterOfOne, ShuffleFromSelf
 from spvmorph.transforms.replay import APPLIED, INAPPLICABLE
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_3
 from spvmorph.transforms.vocabulary.sites import Site, Use
+from testbed.meaning import meaning_fault
 from tests.support import ONE, after, assert_holds, bundled, listing, module, outcome
 
 ALL = " | ".join(f"OpCapability GroupNonUniform{name}" for name in ["Shuffle", "Clustered", "Arithmetic", "Ballot"])

@@ -9,7 +9,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.facts.file import FactBlockIsDead, FactIdIsIrrelevant, FactPointeeValueIsIrrelevant
-from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantScalar
+from spvmorph.transforms.kinds.declarations.constant_kinds import AddConstantScalar
 from spvmorph.transforms.kinds.synonyms import add_synonym as forms
 from spvmorph.transforms.kinds.synonyms.add_loop_to_create_int_constant_synonym import AddLoopToCreateIntConstantSynonym
 from spvmorph.transforms.kinds.synonyms.add_opphi_synonym import AddOpphiSynonym

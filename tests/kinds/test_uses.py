@@ -3,10 +3,10 @@ import pytest
 from spvmorph.ir.grammar import op
 from spvmorph.transforms.facts.file import DataDescriptor, FactConstantUniform, FactDataSynonym, FactIdIsIrrelevant
 from spvmorph.transforms.facts.uniforms import UniformElement
-from spvmorph.transforms.kinds.uses.add_image_sample_unused_components import AddImageSampleUnusedComponents
-from spvmorph.transforms.kinds.uses.replace_constant_with_uniform import ReplaceConstantWithUniform
-from spvmorph.transforms.kinds.uses.replace_id_with_synonym import ReplaceIdWithSynonym
-from spvmorph.transforms.kinds.uses.replace_irrelevant import ReplaceIrrelevantId, ReplaceOpphiIdFromDeadPredecessor
+from spvmorph.transforms.kinds.operands.add_image_sample_unused_components import AddImageSampleUnusedComponents
+from spvmorph.transforms.kinds.operands.replace_constant_with_uniform import ReplaceConstantWithUniform
+from spvmorph.transforms.kinds.operands.replace_id_with_synonym import ReplaceIdWithSynonym
+from spvmorph.transforms.kinds.operands.replace_irrelevant import ReplaceIrrelevantId, ReplaceOpphiIdFromDeadPredecessor
 from spvmorph.transforms.replay import APPLIED, DEFECTIVE, HAZARDOUS, INAPPLICABLE
 from spvmorph.transforms.vocabulary.replaceable import is_free
 from spvmorph.transforms.vocabulary.sites import Site, Use

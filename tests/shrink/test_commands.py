@@ -15,7 +15,7 @@ from spvmorph.ir.binary import parse
 from spvmorph.ir.grammar import op
 from spvmorph.shrink.command import CommandTest
 from spvmorph.toolchain.shader import BUNDLED
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control_flow.split_block import SplitBlock
 from spvmorph.transforms.log import log_schema, read_log
 from spvmorph.transforms.replay import replay
 from spvmorph.transforms.vocabulary.sites import Site

@@ -14,7 +14,7 @@ from spvmorph.shrink.replayer import Replayer
 from spvmorph.shrink.runner import AcceptedReferenceError, RejectedStartError, Runner
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.builder import Freedom
-from spvmorph.transforms.kinds.control.split_block import SplitBlock
+from spvmorph.transforms.kinds.control_flow.split_block import SplitBlock
 from spvmorph.transforms.log import log_schema, read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import HAZARDOUS, replay

@@ -9,7 +9,7 @@ import pytest
 from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
-from spvmorph.targets.amber import amber_script
+from spvmorph.targets.executors.amber.script import amber_script
 from spvmorph.toolchain.assembly import assemble
 from tests.inputs.glsl import floats, glsl, job_of, words
 from tests.support import lines

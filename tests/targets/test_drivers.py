@@ -11,6 +11,7 @@ import pytest
 
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.records import Options
 from tests.inputs.glsl import floats, glsl, job_of, words
 from tests.targets.opened import HASHES, case, digest, target
 
@@ -29,7 +30,7 @@ def checked(name):
 def clean_run(driver, binary, job):
     outcome = driver.run(binary, job)
     assert outcome.status == "ok", outcome
-    assert set(re.findall(r"Validation Error: \[ (\S+)", outcome.log)) <= {LAYER_IS_OLDER}, outcome.log
+    assert set(re.findall(r"Validation Error: \[ (\S+)", outcome.tested.log)) <= {LAYER_IS_OLDER}, outcome.tested.log
     return outcome.outputs
 
 
@@ -75,7 +76,7 @@ def test_the_validation_layer_does_report_a_misuse():
     with open_target(
         'inline:{"target": "swiftshader", "compile_only": true}', checked("swiftshader").environment
     ) as driver:
-        assert "Validation Error" in driver.run(binary, job_of(glsl("comp", "void main() {}"))).log
+        assert "Validation Error" in driver.run(binary, job_of(glsl("comp", "void main() {}"))).tested.log
 
 
 def test_fragment_inputs_and_several_attachments(run):
@@ -220,7 +221,7 @@ def test_radv_compiles_without_a_gpu():
     for name in ("heap_sort.comp", "textured.frag"):
         assert clean_run(checked("radv"), *case(name)) is None
     with open_target("radv", {"RADV_DEBUG": "nocache,shaders"}) as printing:
-        assert "s_endpgm" in printing.run(*case("heap_sort.comp")).log
+        assert "s_endpgm" in printing.run(*case("heap_sort.comp")).tested.log
 
 
 @pytest.mark.parametrize(
@@ -247,7 +248,7 @@ def test_features_differ_by_device():
 def test_a_crash_and_a_hang_are_outcomes_and_the_driver_starts_again():
     driver = target("swiftshader")
     endless = glsl("comp", "layout(binding = 0) buffer B { uint v; }; void main() { while (v != 0) v |= 1; }")
-    assert driver.run(endless, job_of(endless), timeout=0.3).status == "hang"
+    assert driver.run(endless, job_of(endless), Options(0.3)).status == "hang"
     # With no descriptor for its buffer, the driver follows a null pointer.
     crashed = driver.run(endless, job_of(glsl("comp", "void main() {}")))
     assert (crashed.status, crashed.message) == ("crash", "SIGSEGV")
@@ -257,7 +258,7 @@ def test_a_crash_and_a_hang_are_outcomes_and_the_driver_starts_again():
 def test_a_driver_killed_between_runs_blames_no_shader():
     driver = target("swiftshader")
     driver.run(*case("heap_sort.comp"))
-    child = driver._worker._process.child
+    child = driver.tested.server._process.popen
     os.kill(child.pid, signal.SIGKILL)
     child.wait()
     assert driver.run(*case("heap_sort.comp")).status == "ok"

@@ -7,6 +7,7 @@ import pytest
 
 from spvmorph.cli.main import main
 from spvmorph.targets import catalogue
+from spvmorph.targets.executors.vulkan import installed
 from spvmorph.toolchain.shader import BUNDLED
 from tests.targets.opened import HASHES, script
 
@@ -103,8 +104,8 @@ def test_a_target_that_cannot_serve_gets_one_line(spec, cause, tmp_path, capsys)
 
 
 def test_the_list_gives_versions_and_says_how_to_get_the_rest(monkeypatch, capsys):
-    monkeypatch.setattr(catalogue, "_SYSTEM_DRIVERS", [])
-    monkeypatch.setattr(catalogue, "_BROWSERS", [])
+    monkeypatch.setattr(installed, "_SYSTEM_DRIVERS", [])
+    monkeypatch.setattr(installed, "_BROWSERS", [])
     assert main(["targets"]) == 0
     here, missing = capsys.readouterr().out.split("Not here:")
     assert "SPIRV-Tools" in here and "swiftshader" not in here

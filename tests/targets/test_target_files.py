@@ -83,7 +83,7 @@ def test_an_entry_points_name_stays_one_word(described, tmp_path):
     binary, job = case(SHADER)
     name = "a b; {input} $(touch owned)"
     with described('printf %s "$2"', arguments=["{input}", "{entry_point}"]) as compiler:
-        assert compiler.run(binary, replace(job, entry_point=name)).log == name
+        assert compiler.run(binary, replace(job, entry_point=name)).tested.log == name
 
 
 def test_stated_features_keep_modules_away(described):

@@ -10,9 +10,10 @@ from spvmorph.errors import SpvmorphError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.run import interpret
 from spvmorph.ir.binary import parse
-from spvmorph.targets import catalogue, glslang, naga_child
+from spvmorph.processes.server import Server
 from spvmorph.targets.catalogue import open_target
-from spvmorph.targets.worker import Worker
+from spvmorph.targets.records import Options
+from spvmorph.targets.translators import glslang_library, naga_child, spirv_cross
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.toolchain.programs import find_program
 from tests.inputs.glsl import glsl, job_of, words
@@ -23,11 +24,20 @@ TOOLS = ["spirv-opt", "spirv-opt-system", "spirv-cross", "naga"]
 SHADER = "heap_sort.comp"
 
 
+def options_for(tool):
+    """Naga breaks one of Vulkan's rules on any local array."""
+    return Options(vulkan_rules=tool != "naga")
+
+
+def test_nagas_known_bug_is_not_hidden():
+    assert "VUID-StandaloneSpirv-None-10684" in target("naga").run(*case(SHADER)).message
+
+
 @pytest.mark.parametrize("tool", TOOLS)
 @pytest.mark.parametrize("name", [SHADER, "ordered_dither.frag"])
 def test_a_tools_output_is_another_module_that_gives_the_same_result(tool, name):
     binary, job = case(name)
-    outcome = target(tool).run(binary, job)
+    outcome = target(tool).run(binary, job, options_for(tool))
     assert outcome.translated != binary
     assert digest(name, outcome) == HASHES[name]
 
@@ -55,7 +65,7 @@ def test_a_tools_output_is_another_module_that_gives_the_same_result(tool, name)
 def test_a_translation_keeps_the_jobs_bindings(tool, stage, text):
     binary = glsl(stage, text)
     job = job_of(binary)
-    assert compare(interpret(parse(binary), job), target(tool).run(binary, job).outputs) == []
+    assert compare(interpret(parse(binary), job), target(tool).run(binary, job, options_for(tool)).outputs) == []
 
 
 def test_a_translation_keeps_the_entry_points_name():
@@ -68,14 +78,14 @@ def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp
     lines = ["#version 460", "void main() {", "  int sum = missing;", *["  sum++;"] * 2000, "}"]
     (tmp_path / "text").write_text("\n".join(lines))
     script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
-    monkeypatch.setattr(catalogue, "find_program", lambda name: str(tmp_path / name))
+    monkeypatch.setattr(spirv_cross, "find_program", lambda name: str(tmp_path / name))
     with open_target("spirv-cross") as opened:
         outcome = opened.run(*case(SHADER))
     assert outcome.status == "invalid"
-    assert "undeclared identifier" in outcome.log[-1000:] and outcome.log.endswith("int sum = missing;")
+    assert "undeclared identifier" in outcome.tested.log[-1000:] and outcome.tested.log.endswith("int sum = missing;")
 
 
-@pytest.mark.skipif(not glslang.has_library(), reason="glslang's library is not installed")
+@pytest.mark.skipif(not glslang_library.has_library(), reason="glslang's library is not installed")
 @pytest.mark.parametrize(
     ("stage", "text", "status"),
     [
@@ -88,13 +98,12 @@ def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp
 def test_glslangs_library_does_as_its_program_does(stage, text, status, tmp_path, monkeypatch):
     (tmp_path / "text").write_text(f"#version 460\n{text}\n")
     script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
-    monkeypatch.setattr(catalogue, "find_program", lambda name: str(tmp_path / name))
+    monkeypatch.setattr(spirv_cross, "find_program", lambda name: str(tmp_path / name))
     binary = assemble(disassemble(glsl(stage, "void main() {}")).replace('"main"', '"entry"'))
     with open_target("spirv-cross") as opened:
-        opened.driver = None
-        by_library = opened.run(binary, job_of(binary))
-        monkeypatch.setattr(glslang, "has_library", lambda: False)
-        by_program = opened.run(binary, job_of(binary))
+        by_library = opened.run(binary, job_of(binary), Options(use_driver=False))
+        monkeypatch.setattr(glslang_library, "has_library", lambda: False)
+        by_program = opened.run(binary, job_of(binary), Options(use_driver=False))
     assert by_library.status == by_program.status == status
     assert (by_library.message, by_library.translated) == (by_program.message, by_program.translated)
 
@@ -117,25 +126,25 @@ def test_a_fragment_shaders_unused_workgroup_variable_is_beyond_glsl():
 @pytest.mark.parametrize("tool", TOOLS[:2])
 def test_passes_come_from_the_seed_and_can_be_replayed(tool):
     optimiser = target(tool)
-    drawn = [optimiser.choose_passes(seed) for seed in range(300)]
-    assert drawn[7] == optimiser.choose_passes(7)
+    drawn = [optimiser.tested.choose_passes(seed) for seed in range(300)]
+    assert drawn[7] == optimiser.tested.choose_passes(7)
     assert {("-O",), ("-Os",)} < set(drawn)
     # That of SPIRV-Tools 2023.1 moves a load out of this shader's loop, wrongly.
     left_out = {"-O", "-Os", "--loop-invariant-code-motion"}
     every_pass = sorted({name for passes in drawn for name in passes} - left_out)
-    outcome = optimiser.run(*case(SHADER), passes=every_pass)
-    assert (digest(SHADER, outcome), outcome.passes) == (HASHES[SHADER], tuple(every_pass))
+    outcome = optimiser.run(*case(SHADER), Options(passes=tuple(every_pass)))
+    assert (digest(SHADER, outcome), outcome.options.passes) == (HASHES[SHADER], tuple(every_pass))
 
 
 @pytest.mark.parametrize("tool", TOOLS[:2])
 @pytest.mark.parametrize("recipe", ["-O", "-Os"])
 def test_a_recipe_expands_to_passes_that_do_the_same(tool, recipe):
     optimiser = target(tool)
-    single = optimiser.expand_passes([recipe])
+    single = optimiser.tested.expand_passes([recipe])
     assert len(single) > 20
     assert (
-        optimiser.run(*case(SHADER), passes=single).translated
-        == optimiser.run(*case(SHADER), passes=[recipe]).translated
+        optimiser.run(*case(SHADER), Options(passes=tuple(single))).translated
+        == optimiser.run(*case(SHADER), Options(passes=(recipe,))).translated
     )
 
 
@@ -143,9 +152,9 @@ def test_a_passs_stated_limit_is_unsupported_and_an_unknown_pass_is_an_error():
     body = "OpSelectionMerge %22 None | OpBranchConditional %13 %20 %22 | %20 = OpLabel | OpReturn"
     body += " | %22 = OpLabel | OpReturn"
     binary = module(f"{body} | %23 = OpLabel | OpBranch %24 | %24 = OpLabel | OpReturn").shader.binary
-    assert target("spirv-opt").run(binary, job_of(binary), passes=["--merge-return"]).status == "unsupported"
+    assert target("spirv-opt").run(binary, job_of(binary), Options(passes=("--merge-return",))).status == "unsupported"
     with pytest.raises(SpvmorphError, match="no-such-pass"):
-        target("spirv-opt").run(*case(SHADER), passes=["--no-such-pass"])
+        target("spirv-opt").run(*case(SHADER), Options(passes=("--no-such-pass",)))
 
 
 def test_a_module_too_new_for_an_old_optimiser_is_unsupported():
@@ -191,10 +200,9 @@ def test_a_silent_crash_gets_its_frames_from_gdb(tmp_path):
     source = b"void inner(int *at) { *at = 1; } void outer() { inner(0); } int main() { outer(); }"
     subprocess.run(["cc", "-x", "c", "-", "-o", tmp_path / "opt"], input=source, check=True)
     with open_target(f"spirv-opt:{tmp_path / 'opt'}") as optimiser:
-        assert optimiser.run(*case(SHADER)).frames == ("inner", "outer", "main")
-        optimiser.finds_frames = False
-        outcome = optimiser.run(*case(SHADER))
-    assert (outcome.status, outcome.message, outcome.frames) == ("crash", "SIGSEGV", ())
+        assert optimiser.run(*case(SHADER)).tested.frames == ("inner", "outer", "main")
+        outcome = optimiser.run(*case(SHADER), Options(find_frames=False))
+    assert (outcome.status, outcome.message, outcome.tested.frames) == ("crash", "SIGSEGV", ())
 
 
 @pytest.mark.parametrize("tool", ["spirv-opt", "spirv-cross"])
@@ -202,20 +210,20 @@ def test_the_plain_commands_make_the_same_module(tool, tmp_path):
     binary, job = case(SHADER)
     outcome = target(tool).run(binary, job)
     (tmp_path / "variant.spv").write_bytes(binary)
-    for program, *arguments in target(tool).commands(binary, job, outcome.passes, "variant.spv"):
+    for program, *arguments in target(tool).commands(binary, job, outcome.options.passes or (), "variant.spv"):
         subprocess.run([find_program(program), *arguments], cwd=tmp_path, check=True, capture_output=True)
     assert outcome.translated in [path.read_bytes() for path in tmp_path.glob("*ed.spv")]
 
 
 def test_a_failure_of_lavapipe_under_wgpu_is_not_nagas(monkeypatch):
-    naga, call = target("naga"), Worker.call
+    naga, call = target("naga"), Server.call
 
     def dying_after_the_translation(worker, timeout, function, *arguments):
         result = call(worker, timeout, function, *arguments)
         return call(worker, timeout, os.abort) if function is naga_child.translate else result
 
-    monkeypatch.setattr(Worker, "call", dying_after_the_translation)
-    assert digest(SHADER, naga.run(*case(SHADER))) == HASHES[SHADER]
+    monkeypatch.setattr(Server, "call", dying_after_the_translation)
+    assert digest(SHADER, naga.run(*case(SHADER), options_for("naga"))) == HASHES[SHADER]
 
 
 def test_a_build_that_cannot_load_its_libraries_has_not_crashed(tmp_path):

@@ -10,15 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from spvmorph.targets.crashes import crash
+from spvmorph.processes.server import Server
+from spvmorph.processes.supervisor import StoppedError
+from spvmorph.targets.crashes import crash, result_of_stop
+from spvmorph.targets.description import Description
 from spvmorph.targets.launcher import Launcher
-from spvmorph.targets.worker import StoppedError, Worker
 
 
 def outcome_of(call, *arguments):
     with pytest.raises(StoppedError) as stopped:
         call(*arguments)
-    return stopped.value.outcome
+    return result_of_stop(stopped.value)
 
 
 def ends(pid):
@@ -34,7 +36,7 @@ def ends(pid):
 
 
 def test_the_child_lasts_until_it_crashes():
-    worker = Worker(1024)
+    worker = Server(1024)
     first = worker.call(60, os.getpid)
     assert worker.call(60, os.getpid) == first != os.getpid()
     assert outcome_of(worker.call, 60, ctypes.string_at, 8, 100).message == "SIGSEGV"
@@ -43,30 +45,33 @@ def test_the_child_lasts_until_it_crashes():
 
 def test_our_own_exception_in_the_child_is_no_crash():
     with pytest.raises(RuntimeError, match="ValueError"):
-        Worker(1024).call(60, int, "x")
+        Server(1024).call(60, int, "x")
 
 
 def test_a_blocked_program_hangs_and_takes_its_children_with_it(tmp_path):
     waiting = ["sh", "-c", f'sleep 100 & echo $! > "{tmp_path}/pid"; wait']
-    assert outcome_of(Launcher(1024, {}).run, waiting, 0.5).status == "hang"
+    assert outcome_of(Launcher(Description(memory_mib=1024)).run, waiting, 0.5).status == "hang"
     assert ends(int((tmp_path / "pid").read_text()))
 
 
 def test_the_cap_on_memory_is_no_crash():
     greedy = [sys.executable, "-c", "import time; kept = b'x' * (300 << 20); time.sleep(100)"]
-    outcome = outcome_of(Launcher(128, {}).run, greedy, 60)
+    outcome = outcome_of(Launcher(Description(memory_mib=128)).run, greedy, 60)
     assert (outcome.status, outcome.message) == ("hang", "out of memory: used more than 128 MiB")
 
 
 def test_a_kill_from_outside_is_no_crash():
-    assert outcome_of(Launcher(1024, {}).run, ["sh", "-c", "kill -9 $$"], 60).status == "unsupported"
+    assert (
+        outcome_of(Launcher(Description(memory_mib=1024)).run, ["sh", "-c", "kill -9 $$"], 60).status == "unsupported"
+    )
 
 
 def test_nothing_outlives_a_parent_that_is_killed(tmp_path):
     os.mkfifo(tmp_path / "told")
     program = f"""
 from spvmorph.targets.launcher import Launcher
-Launcher(1024, {{}}).run(["sh", "-c", 'echo $$ $PPID "$PWD" > "{tmp_path}/told"; exec sleep 100'], 100)
+from spvmorph.targets.description import Description
+Launcher(Description()).run(["sh", "-c", 'echo $$ $PPID "$PWD" > "{tmp_path}/told"; exec sleep 100'], 100)
 """
     with subprocess.Popen([sys.executable, "-c", program]) as parent:
         grandchild, child, scratch = (tmp_path / "told").read_text().strip().split(" ", 2)

@@ -9,9 +9,9 @@ from pathlib import Path
 from spvmorph.cli.hunt_display import Display
 from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive, seconds, timeout
 from spvmorph.errors import SpvmorphError
-from spvmorph.hunt.campaign import hunt
+from spvmorph.hunt.loop import hunt
 from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
-from spvmorph.hunt.wording import printable
+from spvmorph.wording import printable
 
 _FOUND, _INTERRUPTED = 1, 130
 

@@ -7,11 +7,12 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
-from spvmorph.hunt.campaign import Listener, Summary
 from spvmorph.hunt.plan import Plan
-from spvmorph.hunt.publish import folder_of
-from spvmorph.hunt.store import OWN_FAULTS, REPORT, Entry
-from spvmorph.hunt.wording import OUTCOMES, counted, duration, printable
+from spvmorph.hunt.progress import Listener, Summary
+from spvmorph.oracle.symptoms import OUTCOMES
+from spvmorph.report.publish import folder_of
+from spvmorph.triage.store import OWN_FAULTS, REPORT, Entry
+from spvmorph.wording import counted, duration, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -69,7 +70,7 @@ class Display(Listener):
 
     def conclude(self, summary: Summary) -> None:
         totals, out = summary.totals, self._plan.out
-        earlier = f" ({totals.variants:,} in this folder so far)" * (totals.variants > summary.variants)
+        earlier = f" ({totals.variants:,} in this folder so far)" if totals.variants > summary.variants else ""
         self._say(f"\nRan {counted(summary.variants, 'variant')} in {duration(summary.seconds)}{earlier}.")
         for name in summary.targets:
             runs = Counter(totals.runs.get(name, {})).most_common()
@@ -81,10 +82,10 @@ class Display(Listener):
         self._say(f"\nFound {counted(len(summary.buckets), 'bucket') if summary.buckets else nothing}.")
         for bucket in summary.buckets:
             finding = bucket.finding
-            size = f"{counted(finding.steps, 'step')}, {counted(finding.instructions, 'instruction')}"
+            size = f"{counted(finding.evidence.steps, 'step')}, {counted(finding.evidence.instructions, 'instruction')}"
             self._say(f"  {bucket.number}. {describe(bucket)}")
             self._say(f"     {counted(bucket.count, 'hit')}; {size}; {out / folder_of(bucket)}")
-        unfinished = sum(not (each.finding.reduced or each.finding.flaky) for each in summary.buckets)
+        unfinished = sum(not (each.finding.progress.reduced or each.finding.flaky) for each in summary.buckets)
         unfit = {row["reference"] for row in totals.set_aside if not row["target"]}
         remarks = [
             (len(summary.hidden), "bucket", "hidden as known"),
@@ -103,7 +104,7 @@ class Display(Listener):
         limit = f" of {duration(self._plan.seconds)}" if self._plan.seconds else ""
         doing = limit if summary.is_searching else ", shrinking what is left"
         rate = f"{counted(summary.variants, 'variant')} ({summary.variants / max(summary.seconds, 1):.1f} a second)"
-        waiting = f", {summary.waiting} to be shrunk" * bool(summary.waiting)
+        waiting = f", {summary.waiting} to be shrunk" if summary.waiting else ""
         return f"{duration(summary.seconds)}{doing}: {rate}, {counted(len(summary.buckets), 'bucket')}{waiting}"
 
     def _panel(self, summary: Summary) -> RenderableType:
@@ -134,5 +135,5 @@ class Display(Listener):
 
 def describe(bucket: Entry) -> str:
     finding = bucket.finding
-    cautions = ", unconfirmed" * bool(finding.doubt) + ", flaky" * finding.flaky
+    cautions = (", unconfirmed" if finding.confirmation.doubt else "") + (", flaky" if finding.flaky else "")
     return f"{finding.cause.target}, {OUTCOMES[finding.cause.outcome]}{cautions}: {bucket.signature}"

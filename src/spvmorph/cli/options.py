@@ -9,6 +9,7 @@ from pathlib import Path
 from spvmorph.errors import SpvmorphError
 from spvmorph.generate.references import load_reference
 from spvmorph.generate.variant import known_kinds
+from spvmorph.plugins import PluginError
 from spvmorph.toolchain.validator import ENVIRONMENTS
 from spvmorph.transforms.reference import Reference
 
@@ -87,6 +88,8 @@ def add_only(parser: ArgumentParser) -> None:
 def _kinds(text: str) -> tuple[str, ...]:
     try:
         return known_kinds(name.strip() for name in text.split(",") if name.strip())
+    except PluginError:
+        raise
     except SpvmorphError as error:
         raise ArgumentTypeError(str(error)) from None
 

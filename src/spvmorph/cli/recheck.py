@@ -9,8 +9,9 @@ from pathlib import Path
 
 from spvmorph.cli.options import add_variables, positive
 from spvmorph.errors import InputError, SpvmorphError
-from spvmorph.hunt.recheck import FAILS, PASSES, UNKNOWN, Stored, recheck, stored_buckets
-from spvmorph.hunt.wording import OUTCOMES, printable
+from spvmorph.oracle.symptoms import OUTCOMES
+from spvmorph.triage.recheck import FAILS, PASSES, UNKNOWN, Stored, recheck, stored_buckets
+from spvmorph.wording import printable
 
 _GOOD, _BAD, _SKIP = 0, 1, 125
 
@@ -36,7 +37,7 @@ def run(options: Namespace) -> int:
         counts[status] += 1
         cause = bucket.finding.cause
         line = f"{bucket.number}. {status}: {cause.target}, {OUTCOMES.get(cause.outcome)}: {bucket.signature}"
-        print(printable(line + f"\n   {reason}" * bool(reason)), flush=True)
+        print(printable(line + (f"\n   {reason}" if reason else "")), flush=True)
     print(f"{counts[FAILS]} of {len(buckets)} still fail, {counts[PASSES]} pass, {counts[UNKNOWN]} cannot be told")
     return _BAD if counts[FAILS] else _SKIP if counts[UNKNOWN] else _GOOD
 

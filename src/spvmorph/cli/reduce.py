@@ -10,10 +10,11 @@ from spvmorph.cli.options import add_job, add_output, add_shader
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.errors import InputError
 from spvmorph.files import spare_inputs, write_whole
+from spvmorph.formats.loading import open_shader
 from spvmorph.ir.grammar import op
 from spvmorph.shrink.command import Extras
 from spvmorph.shrink.reduce import Reduced, reduce_module
-from spvmorph.toolchain.shader import Shader, open_shader
+from spvmorph.toolchain.shader import Shader
 
 _JOB, _EXPECTED = ".job", ".expected"
 

@@ -6,10 +6,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from spvmorph.cli.hunt_display import describe
-from spvmorph.hunt.known import read_known
-from spvmorph.hunt.publish import republish
-from spvmorph.hunt.store import REPORT
-from spvmorph.hunt.wording import printable
+from spvmorph.report.publish import republish
+from spvmorph.triage.known import read_known
+from spvmorph.triage.store import REPORT
+from spvmorph.wording import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    ledger = republish(options.folder, read_known(options.known) if options.known else None)
-    for bucket in ledger.buckets():
+    buckets = republish(options.folder, read_known(options.known) if options.known else None)
+    for bucket in buckets.opened():
         print(printable(f"{bucket.number}. {describe(bucket)}"))
     print(printable(f"Report: {options.folder / REPORT}"))
     return 0

@@ -18,7 +18,7 @@ from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.targets.catalogue import open_target
-from spvmorph.targets.target import DEFAULT_TIMEOUT, Outcome
+from spvmorph.targets.records import DEFAULT_TIMEOUT, Options, Trace
 from spvmorph.transforms.reference import Reference, open_reference
 
 _UNDEFINED_STATUS = 3
@@ -39,7 +39,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--amber", type=Path, metavar="FILE", help="write an AmberScript test that expects the interpreter's results"
     )
     parser.add_argument(
-        "--passes", type=str.split, metavar="FLAGS", help="an optimiser's passes, as in --passes='-Os --ccp'"
+        "--passes",
+        type=lambda text: tuple(text.split()),
+        metavar="FLAGS",
+        help="an optimiser's passes, as in --passes='-Os --ccp'",
     )
     add_variables(parser)
     parser.add_argument(
@@ -62,27 +65,27 @@ def run(options: Namespace) -> int:
         files = {options.save_job: job_text(job).encode()} if options.save_job else {}
         if options.amber:
             files[options.amber] = _amber_test(reference, job, expected).encode()
-        outcome = target.run(binary, job, options.timeout, options.passes)
-    if outcome.status == "ok" and outcome.outputs is None and (options.dump or options.check):
-        cause = (outcome.downstream or outcome).message or f"{target.name} only compiles"
+        trace = target.run(binary, job, Options(options.timeout, options.passes))
+    if trace.status == "ok" and trace.outputs is None and (options.dump or options.check):
+        cause = (trace.downstream or trace).message or f"{target.name} only compiles"
         if options.check:
             return _cannot_compare(options, f"there are no results to check: {cause}")
         raise InputError(options.shader, f"there are no results to dump: {cause}")
-    if outcome.outputs is not None and options.dump:
-        files[options.dump] = outcome.outputs.raw()
+    if trace.outputs is not None and options.dump:
+        files[options.dump] = trace.outputs.raw()
     write_whole(files)
-    if outcome.status == "unsupported" and options.check:
-        return _cannot_compare(options, _failure(outcome, target.name))
-    if outcome.status != "ok":
-        return _fail(options, _failure(outcome, target.name), _UNDEFINED_STATUS if outcome.status == "undefined" else 1)
+    if trace.status == "unsupported" and options.check:
+        return _cannot_compare(options, _failure(trace, target.name))
+    if trace.status != "ok":
+        return _fail(options, _failure(trace, target.name), _UNDEFINED_STATUS if trace.status == "undefined" else 1)
     if options.check and isinstance(expected, Expected):
         if not expected.compared_share:
             return _cannot_compare(options, "it has no output that all devices must agree on")
-        if wrong := compare(expected, outcome.outputs or {}, 1):
-            if outcome.excuse:
-                return _cannot_compare(options, outcome.excuse)
+        if wrong := compare(expected, trace.outputs or {}, 1):
+            if excuse := trace.stages[-1].excuse:
+                return _cannot_compare(options, excuse)
             return _fail(options, f"wrong result on {target.name}: {wrong[0]}", 1)
-    _print_results(outcome)
+    _print_results(trace)
     return 0
 
 
@@ -96,7 +99,7 @@ def _cannot_compare(options: Namespace, cause: str) -> int:
 
 
 def _amber_test(reference: Reference, job: Job, expected: Expected | NoResultError) -> str:
-    from spvmorph.targets.amber import amber_script
+    from spvmorph.targets.executors.amber.script import amber_script
 
     try:
         if isinstance(expected, NoResultError):
@@ -106,22 +109,20 @@ def _amber_test(reference: Reference, job: Job, expected: Expected | NoResultErr
         raise InputError(reference.shader.path, f"no Amber test can be written: {error}") from None
 
 
-def _failure(outcome: Outcome, target: str) -> str:
-    heading = {"undefined": "undefined behaviour", "invalid": "invalid output"}.get(outcome.status, outcome.status)
-    return "\n  in ".join([f"{heading} on {target}: {outcome.message}", *outcome.frames])
+def _failure(trace: Trace, target: str) -> str:
+    heading = {"undefined": "undefined behaviour", "invalid": "invalid output"}.get(trace.status, trace.status)
+    return "\n  in ".join([f"{heading} on {target}: {trace.message}", *trace.tested.frames])
 
 
-def _print_results(outcome: Outcome) -> None:
-    sys.stderr.write(outcome.log)
-    if outcome.outputs is None:
-        other = outcome.downstream
+def _print_results(trace: Trace) -> None:
+    sys.stderr.write(trace.tested.log)
+    if trace.outputs is None:
+        other = trace.downstream
         cause = (
-            f"{other.status} after it: {other.message}"
-            if other and other.status != "ok"
-            else (other or outcome).message
+            f"{other.status} after it: {other.message}" if other and other.status != "ok" else (other or trace).message
         )
-        print("compiled, and not run" + f": {cause}" * bool(cause))
-    elif not outcome.outputs:
+        print("compiled, and not run" + (f": {cause}" if cause else ""))
+    elif not trace.outputs:
         print("ran, and has no outputs")
-    for name, data in (outcome.outputs or {}).items():
+    for name, data in (trace.outputs or {}).items():
         print(f"{name}: {len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()}")

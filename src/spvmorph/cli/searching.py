@@ -79,8 +79,8 @@ class Search:
                 self._clear()
 
     def summary(self, finished: bool) -> str:
-        notes = [f"{self._test.timeouts} timed out"] * bool(self._test.timeouts)
-        notes += ["stopped at the limit, so more may go"] * (not finished)
+        notes = [f"{self._test.timeouts} timed out"] if self._test.timeouts else []
+        notes += ["stopped at the limit, so more may go"] if not finished else []
         return ", ".join([f"{self._output}: {self._best}, after {self.runner.calls} tests", *notes])
 
     def _show(self) -> None:

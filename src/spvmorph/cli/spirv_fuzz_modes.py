@@ -12,13 +12,15 @@ from typing import NamedTuple
 from spvmorph.cli.variants import replay_to_file, warn_of_faults, warn_of_ignored_facts
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, write_whole
+from spvmorph.formats.loading import read_binary
 from spvmorph.generate.donors import donor_paths
 from spvmorph.generate.schedule import STRATEGIES
 from spvmorph.generate.variant import Recipe, generate
 from spvmorph.ir.binary import VERSIONS, is_binary, version_name, version_of
-from spvmorph.toolchain.shader import Shader, read_binary, shader_from_binary
+from spvmorph.toolchain.shader import Shader, shader_from_binary
 from spvmorph.toolchain.validator import OPTIONS
 from spvmorph.transforms.builder import Freedom
+from spvmorph.transforms.constructs import BEYOND_WGSL
 from spvmorph.transforms.log import read_log, write_variant
 from spvmorph.transforms.reference import Reference, with_facts_beside
 
@@ -110,7 +112,9 @@ def _fuzz(request: Request, reference: Reference, validator_options: tuple[str, 
     paths = donor_paths(listing)
     donors = [cache(partial(_open, path, validator_options)) for path in paths]
     recipe = Recipe(
-        Freedom(donors, own_kinds=False, wgsl=options.get("fuzzing-target") == "wgsl"),
+        Freedom(
+            donors, own_kinds=False, avoided=BEYOND_WGSL if options.get("fuzzing-target") == "wgsl" else frozenset()
+        ),
         strategy=options.get("repeated-pass-strategy", "looped"),
         all_passes="enable-all-passes" in options,
     )

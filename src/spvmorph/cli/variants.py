@@ -33,7 +33,7 @@ def replay_to_file(reference: Reference, log: Sequence[Step], log_path: Path, ou
     result = replay_validated(reference, log, sound)
     # Writing a log over itself loses nothing if every step stays.
     is_whole = len(result.steps) == len(log) and log_path.name.endswith((".transformations", "_json"))
-    write_variant(output, result.binary, result.steps, [reference.shader.path, *[log_path] * (not is_whole)])
+    write_variant(output, result.binary, result.steps, [reference.shader.path, *([log_path] if not is_whole else [])])
     for line in noteworthy_steps(log, result):
         warn(log_path, line)
     return len(result.steps)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_bytes, read_text
+from spvmorph.formats.loading import format_of, open_shader, read_binary
 from spvmorph.ir.binary import is_binary
-from spvmorph.toolchain.shader import Shader, glsl_stage, open_shader, parse_shader, read_binary
+from spvmorph.toolchain.shader import Shader, parse_shader
 from spvmorph.toolchain.validator import Validator, validator_for
 
 
@@ -19,7 +20,7 @@ def donor_paths(source: Path) -> list[Path]:
     if source.is_dir():
         with blaming(source):
             return sorted(path for path in source.iterdir() if path.suffix == ".spv")
-    if glsl_stage(source) or source.suffix == ".spvasm" or is_binary(read_bytes(source)):
+    if format_of(source) or is_binary(read_bytes(source)):
         return [source]
     paths = []
     for number, line in enumerate(read_text(source).splitlines(), 1):

@@ -19,7 +19,7 @@ class Outages:
         # By target: what it said, and since when it has tested nothing.
         self._current: dict[str, str] = {}
         self._since: dict[str, float] = {}
-        self._lapsed: set[str] = set()
+        self._told_past: set[str] = set()
         # By worker and target. On a cluster, one machine may lose what the others keep.
         self._paused: dict[tuple[str, str], float] = {}
         self._refusals: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -48,9 +48,9 @@ class Outages:
         self._current[target], since = message, self._since.setdefault(target, now)
         self._paused[worker, target] = now + min(_FIRST_PAUSE_SECONDS + (now - since) / 8, _LONGEST_PAUSE_SECONDS)
 
-    def note_lapse(self, target: str, message: str) -> None:
-        if target not in self._lapsed:
-            self._lapsed.add(target)
+    def note_past(self, target: str, message: str) -> None:
+        if target not in self._told_past:
+            self._told_past.add(target)
             self._notify(f"{target} was out of service for a moment, and is back in service: {message}")
 
     def count(self, runs: Mapping[tuple[str, str], int], refusals: Mapping[tuple[str, str], int]) -> None:

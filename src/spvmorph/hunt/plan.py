@@ -14,8 +14,6 @@ from spvmorph.transforms.reference import Reference
 Generator = Callable[[Reference, int, Recipe], Variant | None]
 
 DEFAULT_SECONDS = 80.0
-# A time-out is tried again for so many times as long before it counts as a hang.
-PATIENCE = 10
 
 
 @dataclass(frozen=True)

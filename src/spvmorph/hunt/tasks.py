@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from spvmorph.corpus.feedback import Feedback
 from spvmorph.generate.variant import Recipe
-from spvmorph.hunt.blame import Known
-from spvmorph.hunt.finding import Files, Finding
 from spvmorph.hunt.plan import Generator
-from spvmorph.hunt.subject import Source
-
-ANY = "any"
+from spvmorph.oracle.source import Source
+from spvmorph.triage.finding import Files, Finding, Known, Round, Triaged
 
 
 class TargetSpec(NamedTuple):
@@ -21,7 +19,7 @@ class TargetSpec(NamedTuple):
     environment: tuple[tuple[str, str], ...] = ()
 
 
-class TargetFacts(NamedTuple):
+class WorkerTarget(NamedTuple):
     """A target as one worker has it."""
 
     name: str
@@ -30,16 +28,20 @@ class TargetFacts(NamedTuple):
     # As findings record it: with whole paths, and all its variables.
     recorded: TargetSpec = TargetSpec("")
 
+    @property
+    def build(self) -> tuple[str, str]:
+        return self.name, self.version
 
-class Survey(NamedTuple):
+
+class ListTargets(NamedTuple):
     """Which of these targets does the worker have? With none named, which has it at all?"""
 
     specs: Sequence[TargetSpec]
     environment: tuple[tuple[str, str], ...]
 
 
-class Surveyed(NamedTuple):
-    targets: Sequence[TargetFacts]
+class TargetList(NamedTuple):
+    targets: Sequence[WorkerTarget]
     # Why each of the others cannot be had, by spec.
     missing: Mapping[str, str]
 
@@ -48,9 +50,9 @@ class Batch(NamedTuple):
     """Try variants of one reference, for as many of the seeds as the time allows."""
 
     # Pickled, once an earlier batch has prepared it.
-    subject: Source | bytes
+    reference: Source | bytes
     # The first that is fit sets what variants may use, and all that have as much run them.
-    targets: Sequence[TargetFacts]
+    targets: Sequence[WorkerTarget]
     # The names of the targets that are yet to be tried on the bare reference.
     unchecked: frozenset[str]
     seeds: range
@@ -63,18 +65,15 @@ class Batch(NamedTuple):
 
 
 @dataclass
-class Searched:
-    # The subject, pickled, if this batch prepared it.
-    subject: bytes | None = None
+class BatchResult(Feedback):
+    # The prepared reference, pickled, if this batch prepared it.
+    prepared: bytes | None = None
     # Why the reference is of no use at all, or "".
     unfit: str = ""
     # For each target that was unchecked: why it cannot be hunted with this reference, or "".
     checked: dict[str, str] = field(default_factory=dict)
-    variants: int = 0
     # Seeds that were used, even if they gave no variant.
     seeds: int = 0
-    # By target and status.
-    runs: Counter[tuple[str, str]] = field(default_factory=Counter)
     # What each target that could not take a module at all said last.
     errors: dict[str, str] = field(default_factory=dict)
     # By target and reason: the references and variants that it did not test.
@@ -84,53 +83,22 @@ class Searched:
     # How many failures were met, and how many of those did not come again.
     failures: int = 0
     not_seen_again: int = 0
-    making_seconds: float = 0.0
-    target_seconds: dict[str, float] = field(default_factory=dict)
-    # How many variants held each kind, and the seconds that those took.
-    kinds: Counter[str] = field(default_factory=Counter)
-    kind_seconds: dict[str, float] = field(default_factory=dict)
-    # Of those, by target: how many it was offered, and how many it refused or failed on in a known way.
-    # `ANY` counts them whatever their kinds.
-    offered: dict[str, Counter[str]] = field(default_factory=dict)
-    wasted: dict[str, Counter[str]] = field(default_factory=dict)
-    # By entry.
-    repeats: Counter[int] = field(default_factory=Counter)
     findings: list[tuple[Finding, Files]] = field(default_factory=list)
     own_faults: list[tuple[Finding, Files]] = field(default_factory=list)
 
 
 class Triage(NamedTuple):
-    """Take a finding further: make sure of it, shrink it, reduce it."""
-
-    finding: Finding
-    files: Files
-    target: TargetFacts
-    # The buckets that could explain it; none if it has its own.
-    known: Sequence[Known]
-    seconds: float
-    # Other logs wait to be shrunk, so reducing is left for a later round.
-    stops_at_log: bool = False
-
-
-class Triaged(NamedTuple):
-    # None if it no longer fails, or belongs to `explained_by`.
-    finding: Finding | None = None
-    files: Files | None = None
-    explained_by: int | None = None
-    # What the target said, if it is out of service. The finding is then as it was.
-    outage: str = ""
-    own_faults: Sequence[tuple[Finding, Files]] = ()
-    # Whether the finding itself proved to be the first of those.
-    is_ours: bool = False
+    work: Round
+    target: WorkerTarget
 
 
 class Probe(NamedTuple):
     """Are these targets back in service?"""
 
-    targets: Sequence[TargetFacts]
+    targets: Sequence[WorkerTarget]
 
 
-class Probed(NamedTuple):
+class ProbeResult(NamedTuple):
     # By target: what it said, or "" if it works.
     outages: Mapping[str, str]
 
@@ -143,21 +111,23 @@ class Broken(NamedTuple):
     files: Files
 
 
-Task = Survey | Probe | Batch | Triage
-Result = Surveyed | Probed | Searched | Triaged | Broken
+Task = ListTargets | Probe | Batch | Triage
+Result = TargetList | ProbeResult | BatchResult | Triaged | Broken
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     # Tells this hunt from others on the same cluster.
     hunt: str
     release: str
+    # The plug-ins that add kinds, which every worker must have too.
+    kinds: frozenset[str]
     task: Task
 
 
-class Receipt(NamedTuple):
+class Reply(NamedTuple):
     result: Result
     # By activity.
     cpu_seconds: Mapping[str, float]
     seconds: float
     # By target: what it said while it was out of service, if it came back during the task.
-    lapses: Mapping[str, str] = {}
+    past_outages: Mapping[str, str] = {}

@@ -10,7 +10,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS
 from spvmorph.inputs.job import RUNNABLE_STAGES, Place, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
-from spvmorph.inputs.reflection import STAGES, Leaf, interface_variables, leaves_of, local_size
+from spvmorph.inputs.reflection import Leaf, interface_variables, leaves_of, local_size
 from spvmorph.ir import types
 from spvmorph.ir.calls import callees_closure
 from spvmorph.ir.grammar import op
@@ -25,6 +25,7 @@ from spvmorph.ir.grammar.enums import (
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.stages import STAGE_NAMES
 from spvmorph.ir.text import enumerant_name
 
 MAX_DESCRIPTORS = 1024
@@ -77,7 +78,7 @@ class Interface:
     def __init__(self, module: Module, entry: Inst, specialisation: Mapping[int, bytes]) -> None:
         self._module = module
         self.layouts = Layouts(module, specialisation)
-        self.stage = STAGES.get(entry.args[0], f"execution model {entry.args[0]}")
+        self.stage = STAGE_NAMES.get(entry.args[0], f"execution model {entry.args[0]}")
         self.unrunnable = "" if self.stage in RUNNABLE_STAGES else f"{self.stage} shaders are only compiled"
         # Why a stored job cannot run it either.
         self.unfit = self.unrunnable

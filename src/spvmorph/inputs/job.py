@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.inputs.formats import FORMATS, WORD_TYPES
+from spvmorph.ir.stages import STAGES
 
 RUNNABLE_STAGES = ("compute", "fragment", "vertex")
 FRAGMENT_DEPTH = 0.5
@@ -35,7 +36,7 @@ class Place(NamedTuple):
     element: int = 0
 
     def __str__(self) -> str:
-        return f"set {self.set} binding {self.binding}" + f" element {self.element}" * bool(self.element)
+        return f"set {self.set} binding {self.binding}" + (f" element {self.element}" if self.element else "")
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Slot(NamedTuple):
     def __str__(self) -> str:
         if self.location == POSITION:
             return "position"
-        return f"location {self.location}" + f" component {self.component}" * bool(self.component)
+        return f"location {self.location}" + (f" component {self.component}" if self.component else "")
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Block(NamedTuple):
 class Job:
     """Complete and concrete. A reference's job also runs its variants, reductions and translations."""
 
-    # One of RUNNABLE_STAGES, or of the other names in `reflection.STAGES`.
+    # One of RUNNABLE_STAGES, or of the other names in `ir.stages`.
     stage: str
     entry_point: str
     # Why the shader can be compiled but not run, or "".
@@ -197,9 +198,7 @@ class Job:
     def stores_feature(self) -> str:
         """The Vulkan feature that lets the stage write its buffers and images, or "" if it needs none."""
         writes = any(each.writable for each in self.buffers) or any(each.writable for each in self.images)
-        if self.stage == "compute" or not writes:
-            return ""
-        return "fragmentStoresAndAtomics" if self.stage == "fragment" else "vertexPipelineStoresAndAtomics"
+        return STAGES[self.stage].stores_feature if writes and self.stage in STAGES else ""
 
     @property
     def attachments(self) -> list[Slot]:

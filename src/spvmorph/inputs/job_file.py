@@ -11,7 +11,7 @@ from spvmorph.inputs.graphicsfuzz import from_shader_job, is_shader_job
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.settings import Settings
 from spvmorph.inputs.typed import decode, encode, parse_json
-from spvmorph.toolchain.shader import GLSL_STAGES
+from spvmorph.ir.stages import STAGE_OF_SUFFIX
 
 VERSION = 1
 
@@ -41,9 +41,9 @@ def parse_settings(text: str) -> Settings:
 
 def shader_job_beside(shader: Path) -> Path | None:
     """GraphicsFuzz's NAME.json, for a shader such as NAME.frag or NAME.frag.spv."""
-    staged = shader if shader.suffix[1:].lower() in GLSL_STAGES else shader.with_suffix("")
+    staged = shader if shader.suffix[1:].lower() in STAGE_OF_SUFFIX else shader.with_suffix("")
     path = staged.with_suffix(".json")
-    if staged.suffix[1:].lower() not in GLSL_STAGES or not path.is_file():
+    if staged.suffix[1:].lower() not in STAGE_OF_SUFFIX or not path.is_file():
         return None
     with blaming(path):
         return path if is_shader_job(parse_json(read_text(path))) else None

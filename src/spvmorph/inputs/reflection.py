@@ -14,21 +14,12 @@ from spvmorph.ir.grammar.enums import (
     BuiltIn,
     Decoration,
     ExecutionMode,
-    ExecutionModel,
 )
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import words_string
+from spvmorph.ir.stages import STAGE_NAMES
 
-STAGES = {
-    ExecutionModel.GLCompute: "compute", ExecutionModel.Fragment: "fragment", ExecutionModel.Vertex: "vertex",
-    ExecutionModel.Geometry: "geometry", ExecutionModel.TessellationControl: "tessellation control",
-    ExecutionModel.TessellationEvaluation: "tessellation evaluation",
-    ExecutionModel.TaskEXT: "task", ExecutionModel.MeshEXT: "mesh",
-    ExecutionModel.RayGenerationKHR: "ray generation", ExecutionModel.IntersectionKHR: "intersection",
-    ExecutionModel.AnyHitKHR: "any hit", ExecutionModel.ClosestHitKHR: "closest hit",
-    ExecutionModel.MissKHR: "miss", ExecutionModel.CallableKHR: "callable",
-}  # fmt: skip
 MAX_LOCATIONS = 128
 
 
@@ -37,7 +28,9 @@ def entry_point_of(module: Module, name: str | None = None, stage: str | None = 
     if not entries:
         raise MalformedError("the module has no entry point")
     chosen = [
-        entry for entry in entries if name in (None, entry_name(entry)) and stage in (None, STAGES.get(entry.args[0]))
+        entry
+        for entry in entries
+        if name in (None, entry_name(entry)) and stage in (None, STAGE_NAMES.get(entry.args[0]))
     ]
     names = ", ".join(dict.fromkeys(map(entry_name, entries)))
     if not chosen:

@@ -138,7 +138,7 @@ def _follow(shape: Shape, runtime_length: int, path: str, where: str) -> Member:
         index = names.index(step) if step in names else int(step) if re.fullmatch("[0-9]{1,9}", step) else None
         part = None if index is None else shape.part(index)
         if part is None:
-            known = f"; the members are {', '.join(name or str(at) for at, name in enumerate(names))}" * bool(names)
+            known = f"; the members are {', '.join(name or str(at) for at, name in enumerate(names))}" if names else ""
             raise MalformedError(f"{where}: the shader has no {step!r} there{known}")
         offset, shape = offset + part.offset, part.shape
     return Member(path, offset, shape)

@@ -36,7 +36,7 @@ def load_job(machine: Machine) -> None:
         writable = any(buffer.writable for buffer in buffers)
         log = machine.access_log(f"the buffer at {Place(*binding)}") if writable else None
         machine.buffers[binding] = storage = Storage(lanes, [buffer.data for buffer in buffers], log)
-        machine.shared += [(MemorySemantics.UniformMemory, storage)] * writable
+        machine.shared += [(MemorySemantics.UniformMemory, storage)] if writable else []
     if job.pointees:
         log = machine.access_log("a buffer reached by address")
         machine.pointees = Storage(lanes, [pointee.data for pointee in job.pointees], log)

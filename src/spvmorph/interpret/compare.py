@@ -24,7 +24,7 @@ class Difference(NamedTuple):
     bound: float = 0.0
 
     def __str__(self) -> str:
-        leeway = f" within {self.bound:.3g}" * bool(self.bound)
+        leeway = f" within {self.bound:.3g}" if self.bound else ""
         return f"{self.block}, word {self.word}: expected {self.expected:.10g}{leeway}, got {self.actual:.10g}"
 
 

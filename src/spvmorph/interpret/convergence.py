@@ -39,7 +39,7 @@ class Convergence:
             while header:
                 places.append((depth, float(rank(merge_block(header)))))
                 header = nest_of(header).construct
-            self.meetings += [(depth, RETURN)] * self._at_returns + places[::-1]
+            self.meetings += ([(depth, RETURN)] if self._at_returns else []) + places[::-1]
 
     def arrive(self, depth: int, rank: float, is_everyone: bool) -> None:
         """Blocks run in the order of their ranks, so a place of meeting that is passed will not be reached."""

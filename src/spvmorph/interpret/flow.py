@@ -83,8 +83,8 @@ class Flow:
         machine.frames = self._calls
         self._checks = checks_for(machine)
         present = {opcode for opcode, insts in machine.module.by_opcode.items() if insts}
-        self._convergences = [machine.convergence] * (not _TANGLED.isdisjoint(present))
-        self._convergences += [machine.barrier_convergence] * (op.ControlBarrier in present)
+        self._convergences = [machine.convergence] if not _TANGLED.isdisjoint(present) else []
+        self._convergences += [machine.barrier_convergence] if op.ControlBarrier in present else []
         self.work = 0
         self.loop_turns = 0
         self.reached: set[int] = set()

@@ -118,4 +118,4 @@ class Lanes:
         if inst.op != op.Variable:
             return f"an undefined value from %{origin} ({opcode_name(inst.op)})"
         name = next((words_string(user.args[1:]) for user in self._module.users[origin] if user.op == op.Name), "")
-        return f"an undefined value from the unset variable %{origin}" + f" ({name})" * bool(name)
+        return f"an undefined value from the unset variable %{origin}" + (f" ({name})" if name else "")

@@ -38,8 +38,8 @@ class Inst:
         self.prefix: tuple[Inst, ...] = ()
 
     def __repr__(self) -> str:
-        head = f"%{self.id} = " * bool(self.id) + opcode_name(self.op) + f" %{self.type}" * bool(self.type)
-        return " ".join([head, *("%" * (at in self.refs) + str(word) for at, word in enumerate(self.args))])
+        head = (f"%{self.id} = " if self.id else "") + opcode_name(self.op) + (f" %{self.type}" if self.type else "")
+        return " ".join([head, *(("%" if at in self.refs else "") + str(word) for at, word in enumerate(self.args))])
 
     @property
     def home(self) -> Block:

@@ -19,7 +19,7 @@ def enumerant_name(namespace: object, value: int) -> str:
 
 def assembly_line(module: Index, inst: Inst) -> str:
     operands = [_operand(module, inst, kind, inst.args[start:end]) for kind, start, end in module.operands(inst)]
-    head = f"%{inst.id} = " * bool(inst.id) + opcode_name(inst.op) + f" %{inst.type}" * bool(inst.type)
+    head = (f"%{inst.id} = " if inst.id else "") + opcode_name(inst.op) + (f" %{inst.type}" if inst.type else "")
     return " ".join([head, *operands])
 
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
-import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,12 +13,13 @@ from pathlib import Path
 from typing import Self
 
 from spvmorph.files import blaming
+from spvmorph.processes.groups import NOT_STARTED, end_group, require_groups
+from spvmorph.processes.supervisor import Process, StoppedError
 from spvmorph.shrink.runner import UnusableTestError
-from spvmorph.toolchain.processes import NOT_STARTED, end_group, require_groups
 
 # Without a time-out from the user: the first call's limit, and the later calls' as a multiple of its time.
 FIRST_CALL_SECONDS, LEAST_SECONDS, SLACK = 600.0, 30.0, 10
-_QUOTED_BYTES = 400
+_QUOTED_LETTERS = 400
 
 # Further files for a candidate, each by the suffix that stands in place of its `.spv`.
 Extras = Callable[[bytes], dict[str, bytes]]
@@ -53,7 +51,7 @@ class CommandTest:
         self._keep_prefix = keep_prefix
         self._numbers = count()
         self._lock = threading.Lock()
-        self._groups: set[int] = set()
+        self._running: set[Process] = set()
         self._closed = False
         self._has_run = False
         self.extras: Extras = lambda _: {}
@@ -67,27 +65,26 @@ class CommandTest:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._closed = True
-            for group in self._groups:
-                end_group(group)
+            for process in self._running:
+                end_group(process.popen.pid)
 
     def __call__(self, binary: bytes) -> bool:
-        with tempfile.TemporaryDirectory(prefix="spvmorph-test-", ignore_cleanup_errors=True) as folder:
+        process = Process()
+        try:
             is_first, self._has_run = not self._has_run, True
             limit, started = self._timeout or FIRST_CALL_SECONDS, time.monotonic()
-            # Only the first call's output is ever shown.
-            output = Path(folder, "test-output") if is_first else Path(os.devnull)
-            candidate = self._write(binary, folder)
-            for suffix, data in self.extras(binary).items():
-                with blaming(folder):
-                    Path(candidate).with_suffix(suffix).write_bytes(data)
-            status = self._run(candidate, folder, output, limit)
+            status = self._run(process, binary, limit)
             self.timeouts += status is None
             if is_first:
                 self._timeout = self._timeout or max(LEAST_SECONDS, SLACK * (time.monotonic() - started))
-                self.first_ending = _ending(status, limit, output)
+                self.first_ending = _ending(status, limit, process.take_log())
                 if status in NOT_STARTED:
                     raise UnusableTestError(f"the test {self._command[0]} cannot be run: {self.first_ending}")
             return status == 0
+        finally:
+            with self._lock:
+                self._running.discard(process)
+            process.end()
 
     def _write(self, binary: bytes, folder: str) -> str:
         while True:
@@ -97,42 +94,28 @@ class CommandTest:
                 file.write(binary)
                 return path
 
-    def _run(self, candidate: str, folder: str, output: Path, limit: float) -> int | None:
+    def _run(self, process: Process, binary: bytes, limit: float) -> int | None:
         """The exit status, or None after a time-out."""
-        with self._lock, output.open("wb") as sink:
+        candidate = self._write(binary, str(process.scratch))
+        for suffix, data in self.extras(binary).items():
+            with blaming(process.scratch):
+                Path(candidate).with_suffix(suffix).write_bytes(data)
+        with self._lock:
             if self._closed:
                 return 1
             # The shell reads none of the words; it is there to run scripts that have no #! line.
-            process = subprocess.Popen(
-                ["/bin/sh", "-c", 'exec "$@"', "sh", *self._command, candidate],
-                stdin=subprocess.DEVNULL,
-                stdout=sink,
-                stderr=sink,
-                env=os.environ | {"TMPDIR": folder},
-                start_new_session=True,
-            )
-            self._groups.add(process.pid)
-        # `wait` with a time-out polls, which would add up to 50 ms to every call.
-        timer = threading.Timer(limit, end_group, [process.pid])
-        started = time.monotonic()
+            arguments = ["/bin/sh", "-c", 'exec "$@"', "sh", *self._command, candidate]
+            process.start(arguments, {"TMPDIR": str(process.scratch)})
+            self._running.add(process)
         try:
-            timer.start()
-            status = process.wait()
-        finally:
-            timer.cancel()
-            with self._lock:
-                end_group(process.pid)
-                self._groups.remove(process.pid)
-            process.wait()
-        return None if status == -signal.SIGKILL and time.monotonic() - started >= limit else status
+            return process.finish(limit)
+        except StoppedError:
+            return None
 
 
-def _ending(status: int | None, limit: float, output: Path) -> str:
+def _ending(status: int | None, limit: float, log: str) -> str:
     if status is None:
         return f"it ran past the time-out of {limit:g} s"
-    said = ""
-    with suppress(FileNotFoundError), output.open("rb") as file:
-        file.seek(max(0, output.stat().st_size - _QUOTED_BYTES))
-        said = " ".join(file.read().decode(errors="replace").split())
+    said = " ".join(log[-_QUOTED_LETTERS:].split())
     how = f"it exited with status {status}" if status >= 0 else f"it was ended by signal {-status}"
     return f"{how} and said: {said}" if said else how

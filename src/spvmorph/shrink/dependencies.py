@@ -13,7 +13,7 @@ from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary.embedded import EmbeddedOperand
 
 # How much likelier it is that a bug needs some step of a kind, by family. Declarations come with what uses them.
-_FAMILY_WEIGHTS = {"declare": 0.1}
+_FAMILY_WEIGHTS = {"declarations": 0.1}
 # How far suspicion spreads from the steps known to be needed, and the share that goes on at each hop.
 _HOPS, _ONWARD = 3, 0.5
 _EMBEDDING = ("add_function", "add_spec_constant_op")
@@ -90,7 +90,9 @@ class Graph:
         """The steps that name an id that one of these names or makes, and the steps that only declare."""
         ids = {each for at in positions for each in self._ids[at].used + self._ids[at].made}
         return [
-            at for at, other in enumerate(self._ids) if other.kind.family == "declare" or not ids.isdisjoint(other.used)
+            at
+            for at, other in enumerate(self._ids)
+            if other.kind.family == "declarations" or not ids.isdisjoint(other.used)
         ]
 
     def rarity(self) -> list[float]:

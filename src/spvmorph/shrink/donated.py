@@ -13,7 +13,7 @@ from spvmorph.shrink.replayer import Replayed
 from spvmorph.shrink.search import LogSearch
 from spvmorph.transforms.donation.domains import PARTIAL
 from spvmorph.transforms.donation.draft import assemble
-from spvmorph.transforms.kinds.declare.constant_kinds import AddConstantBoolean, AddConstantNull
+from spvmorph.transforms.kinds.declarations.constant_kinds import AddConstantBoolean, AddConstantNull
 from spvmorph.transforms.kinds.functions.add_function import AddFunction
 from spvmorph.transforms.step import Step
 from spvmorph.transforms.vocabulary.embedded import EmbeddedInstruction, embed_operands
@@ -116,7 +116,7 @@ class _FunctionCutting(Cutting):
             search.replayer.excuse(cut)
         constants = [_declaring(inst) for inst in draft.module.globals if inst.id not in self._globals]
         made = search.replayer.replay([*self._before, *constants, cut, *self._after], len(self._before))
-        return made if search.keeps_needed(made) and made.holds(cut) else None
+        return made if search.keeps_needed(made) and made.contains(cut) else None
 
 
 def _with_body(step: AddFunction, function: Function) -> AddFunction:

@@ -88,8 +88,10 @@ def most_that_fit(items: Sequence[Item], build: Callable[[list[Item]], Built | N
     return built
 
 
-def minimise(items: Sequence[Item], holds: Callable[[list[Item]], bool], deadline: float | None = None) -> list[Item]:
-    """A sublist, in order, that `holds` and from which no one item can go. `holds(items)` is taken for granted.
+def minimise(
+    items: Sequence[Item], is_interesting: Callable[[list[Item]], bool], deadline: float | None = None
+) -> list[Item]:
+    """A sublist, in order, that is interesting and from which no one item can go. The whole list is taken to be.
 
     No sublist is asked about twice. Past `deadline`, a `time.monotonic()` value, the best so far is returned.
     """
@@ -102,7 +104,7 @@ def minimise(items: Sequence[Item], holds: Callable[[list[Item]], bool], deadlin
                 break
             dropped = set(batch)
             rest = tuple([at for at in kept if at not in dropped])
-            if rest not in rejected and holds([items[at] for at in rest]):
+            if rest not in rejected and is_interesting([items[at] for at in rest]):
                 kept[:] = rest
                 return position
             rejected.add(rest)

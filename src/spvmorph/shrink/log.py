@@ -75,7 +75,7 @@ def _polish(search: LogSearch) -> None:
             # A step can seem needed only because another is aimed at it.
             graph = Graph(search.best.steps, search.mentions)
             shorten_chains(
-                search, [graph.steps[at] for at in graph.named_by_others() if graph.steps[at].family != "declare"]
+                search, [graph.steps[at] for at in graph.named_by_others() if graph.steps[at].family != "declarations"]
             )
         # Dropping a step that others need seldom works, so that is tried only when all else is done.
         if len(search.best.steps) == length and not search.sweep(search.best.steps, search.without, stride=1):

@@ -27,7 +27,7 @@ class Replayed:
         self.steps = steps
         self.state = state
 
-    def holds(self, step: Step) -> bool:
+    def contains(self, step: Step) -> bool:
         return any(other is step for other in self.steps)
 
     @cached_property

@@ -80,7 +80,7 @@ class LogSearch:
         doers = [
             position
             for position, step in enumerate(steps)
-            if self.key(step) in needed or not (step.family == "declare" or step.kind == "add_function")
+            if self.key(step) in needed or not (step.family == "declarations" or step.kind == "add_function")
         ]
         kept = self.support(graph, doers)
         if len(kept) < len(steps):

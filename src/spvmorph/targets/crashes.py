@@ -7,7 +7,8 @@ import re
 import signal
 from dataclasses import replace
 
-from spvmorph.targets.target import Outcome
+from spvmorph.processes.supervisor import StoppedError
+from spvmorph.targets.records import StageResult
 
 _FRAMES_KEPT = 8
 # Hang-up, interrupt, kill and terminate: a person or the system sent these, and the compiler is not to blame.
@@ -42,22 +43,28 @@ _RUNTIME = re.compile(
 )
 
 
-def crash(status: int, log: str) -> Outcome:
+def crash(status: int, log: str) -> StageResult:
     """`status` is a process's exit status, or minus the signal that ended it."""
     if -status in _SENT_BY_OTHERS:
-        return Outcome("unsupported", f"something else ended it with {ending(status)}", log=log)
-    return Outcome("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log, ending=ending(status))
+        return StageResult("unsupported", f"something else ended it with {ending(status)}", log=log)
+    return StageResult("crash", cause_in(log) or ending(status), frames=frames_in(log), log=log, ending=ending(status))
 
 
-def with_reports(outcome: Outcome, log: str) -> Outcome:
+def result_of_stop(stopped: StoppedError) -> StageResult:
+    if stopped.status is None:
+        return StageResult("hang", stopped.limit, log=stopped.log)
+    return crash(stopped.status, stopped.log)
+
+
+def with_reports(result: StageResult) -> StageResult:
     """A sanitiser's report makes a crash of a run, however it ended."""
-    reports = tuple(dict.fromkeys(map(one_line, _REPORT.findall(log))))
+    reports = tuple(dict.fromkeys(map(one_line, _REPORT.findall(result.log))))
     if not reports:
-        return outcome
+        return result
     # Of several, the last is the one that may have ended the run.
     return replace(
-        outcome, status="crash", message=reports[-1], outputs=None, frames=frames_in(log), log=log, reports=reports,
-        otherwise=outcome,
+        result, status="crash", message=reports[-1], outputs=None, frames=frames_in(result.log), reports=reports,
+        otherwise=result,
     )  # fmt: skip
 
 

@@ -22,6 +22,7 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import ATOMICS, of_class
 from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.stages import STAGES
 
 # A limit's value, or its value along each axis.
 Limits = Mapping[str, int | Sequence[int]]
@@ -47,13 +48,6 @@ _PER_STAGE = {
     "StorageImages": ("storage_image", "storage_texel_buffer"),
     "InputAttachments": ("input_attachment",),
 }
-# By stage: the limits on its inputs' and its outputs' components.
-_COMPONENTS = {
-    "vertex": ("", "VertexOutput"), "fragment": ("FragmentInput", ""), "mesh": ("", "MeshOutput"),
-    "geometry": ("GeometryInput", "GeometryOutput"),
-    "tessellation control": ("TessellationControlPerVertexInput", "TessellationControlPerVertexOutput"),
-    "tessellation evaluation": ("TessellationEvaluationInput", "TessellationEvaluationOutput"),
-}  # fmt: skip
 _COUNTS = {
     ("geometry", ExecutionMode.OutputVertices): "maxGeometryOutputVertices",
     ("geometry", ExecutionMode.Invocations): "maxGeometryShaderInvocations",
@@ -209,7 +203,8 @@ def _stage_limits(
         yield "maxMeshPayloadAndOutputMemorySize", payload + outputs
     for mode, *operands in _modes(module, entry):
         yield from [(_COUNTS[stage, mode], operands[0])] if (stage, mode) in _COUNTS else []
-    for name, storage_class in zip(_COMPONENTS.get(stage, ()), (StorageClass.Input, StorageClass.Output), strict=False):
+    own = STAGES.get(stage)
+    for name, storage_class in [(own.inputs, StorageClass.Input), (own.outputs, StorageClass.Output)] if own else []:
         is_arrayed = "PerVertex" in name or name in ("GeometryInput", "TessellationEvaluationInput", "MeshOutput")
         for variable in interface_variables(module, entry, storage_class) if name else ():
             locations = [leaf.slot.location for leaf in leaves_of(module, variable, layouts, is_arrayed)]

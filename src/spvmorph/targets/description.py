@@ -12,12 +12,12 @@ from typing import Any
 from spvmorph.errors import MalformedError
 from spvmorph.files import blaming, read_text
 from spvmorph.inputs.checks import check_choice, demand
-from spvmorph.inputs.reflection import STAGES
 from spvmorph.inputs.typed import decode, parse_json
 from spvmorph.ir.binary import VERSIONS
+from spvmorph.ir.stages import STAGES
 from spvmorph.targets.demands import LEAST_LIMITS
 from spvmorph.targets.needs import CAPABILITY_NAMES
-from spvmorph.targets.target import DEFAULT_MEMORY_MIB, Features
+from spvmorph.targets.records import DEFAULT_MEMORY_MIB, Features
 
 VERSION = 1
 INLINE = "inline:"
@@ -96,7 +96,7 @@ def _checked(data: object) -> Description:
     check_choice(found.kind, KINDS, "kind")
     check_choice(found.spirv_version, list(VERSIONS), "spirv_version")
     for stage in found.stages or ():
-        check_choice(stage, STAGES.values(), "each of stages")
+        check_choice(stage, STAGES, "each of stages")
     for name in found.capabilities or ():
         demand(name in CAPABILITY_NAMES.values(), f"SPIR-V has no capability {name!r}")
     for placeholder in KINDS[found.kind] if found.command else ():

@@ -10,7 +10,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Capability
 from spvmorph.ir.module import GLOBALS, SECTION_OF
 from spvmorph.ir.operands import words_string
-from spvmorph.targets.target import Features
+from spvmorph.targets.records import Features
 
 CAPABILITY_NAMES = {number: name for name, number in vars(Capability).items() if not name.startswith("_")}
 

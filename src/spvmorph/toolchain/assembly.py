@@ -24,5 +24,5 @@ def assemble(text: str, environment: str | None = None) -> bytes:
 
 
 def disassemble(binary: bytes, raw_ids: bool = True) -> str:
-    arguments = ["--no-color", *["--raw-id"] * raw_ids, "-"]
+    arguments = ["--no-color", *(["--raw-id"] if raw_ids else []), "-"]
     return run_program("spirv-dis", arguments, native_words(binary).tobytes()).decode(errors="replace")

@@ -1,26 +1,20 @@
-"""Opening a shader in any of its three forms: binary, assembly or GLSL."""
+"""A valid module, within our limits."""
 
 from __future__ import annotations
 
-import io
 from pathlib import Path
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
-from spvmorph.files import blaming, read_bytes
-from spvmorph.ir.binary import is_binary, parse
+from spvmorph.files import blaming
+from spvmorph.ir.binary import parse
 from spvmorph.ir.module import Module
 from spvmorph.ir.opcodes import TYPES
+from spvmorph.ir.stages import STAGE_OF_SUFFIX
 from spvmorph.toolchain.validator import Validator, validator_for
 
-MAX_SHADER_BYTES = 32 << 20
 MAX_TYPE_DEPTH = 100
 BUNDLED = Path(__file__).parent.parent / "shaders"
-GLSL_STAGES = frozenset({
-    "comp", "frag", "vert", "geom", "tesc", "tese", "mesh", "task",
-    "rgen", "rint", "rahit", "rchit", "rmiss", "rcall",
-})  # fmt: skip
-_NEED_SPIRV_1_4 = GLSL_STAGES - {"comp", "frag", "vert", "geom", "tesc", "tese"}
 
 
 class Shader(NamedTuple):
@@ -30,10 +24,6 @@ class Shader(NamedTuple):
     binary: bytes
     module: Module
     validator: Validator
-
-
-def open_shader(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Shader:
-    return shader_from_binary(path, read_binary(path, environment), environment, options)
 
 
 def shader_from_binary(
@@ -65,34 +55,11 @@ def _check_type_depth(module: Module) -> None:
                 raise MalformedError(f"the type %{inst.id} nests deeper than the limit of {MAX_TYPE_DEPTH}")
 
 
-def read_binary(path: Path, environment: str | None = None) -> bytes:
-    """The file's binary form, not yet validated."""
-    data = read_bytes(path, MAX_SHADER_BYTES)
-    if is_binary(data) or not data or path.suffix in (".spv", ".spv_orig"):
-        return data
-    with blaming(path):
-        # The assembler ends a comment only at \n, and would keep a \r inside a string.
-        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
-        if stage := glsl_stage(path):
-            from spvmorph.toolchain.glsl import compile_glsl
-
-            needed = "vulkan1.2" if stage in _NEED_SPIRV_1_4 else None
-            return compile_glsl(text, stage, environment or needed, path.parent)
-        if text.lstrip().startswith(("#version", "//", "/*")):
-            raise MalformedError("GLSL must name its stage, as in a.comp or a.frag.glsl")
-        from spvmorph.toolchain.assembly import assemble
-
-        return assemble(text, environment)
-
-
-def glsl_stage(path: Path) -> str | None:
-    stage = path.name.lower().removesuffix(".glsl").rpartition(".")[2]
-    return stage if stage in GLSL_STAGES else None
-
-
 def file_beside(path: Path, suffix: str) -> Path:
     """A shader's companion: a.comp.facts for a.comp.spv, a.comp.spvasm and the GLSL a.comp alike."""
-    return path.with_name(path.name + suffix) if path.suffix[1:].lower() in GLSL_STAGES else path.with_suffix(suffix)
+    return (
+        path.with_name(path.name + suffix) if path.suffix[1:].lower() in STAGE_OF_SUFFIX else path.with_suffix(suffix)
+    )
 
 
 def bundled_shaders() -> list[Path]:

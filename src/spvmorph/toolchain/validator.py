@@ -28,6 +28,8 @@ OPTIONS = {
 }
 # The last version of SPIR-V that each version of Vulkan takes.
 _LAST_VERSIONS = {"vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5", "vulkan1.3": "1.6", "vulkan1.4": "1.6"}
+# How a complaint names one of Vulkan's own rules.
+VULKAN_RULE = "VUID-"
 _DEBUG_SET, _UNKNOWN_SET = b"NonSemantic.Shader.DebugInfo", b"NonSemantic.Hidden.DebugInfo"
 _LIBRARIES = [
     "lib/libSPIRV-Tools-shared.so",
@@ -37,8 +39,12 @@ _LIBRARIES = [
 
 
 def implied_environment(binary: bytes) -> str:
-    """The first Vulkan version that takes the module's SPIR-V version."""
-    if (name := version_name(version_of(binary))) not in VERSIONS:
+    return environment_for(version_of(binary))
+
+
+def environment_for(version: int) -> str:
+    """The first Vulkan version that takes this version of SPIR-V."""
+    if (name := version_name(version)) not in VERSIONS:
         raise MalformedError(f"SPIR-V {name} is not one of the versions 1.0 to 1.6")
     return next(environment for environment in ENVIRONMENTS if VERSIONS[name] <= _last_version(environment))
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.toolchain.shader import Shader
-from spvmorph.transforms.kinds.declare import constant_kinds as constants
-from spvmorph.transforms.kinds.declare import type_kinds
+from spvmorph.transforms.constructs import Construct
+from spvmorph.transforms.kinds.declarations import constant_kinds as constants
+from spvmorph.transforms.kinds.declarations import type_kinds
 from spvmorph.transforms.sampler import NoSiteError, Sampler
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import FIRST_OWN_NUMBER, Proposer, Step
@@ -30,8 +31,8 @@ class Freedom(NamedTuple):
     donors: Sequence[Callable[[], Shader]] = ()
     # Whether steps that spirv-fuzz does not know may be taken.
     own_kinds: bool = True
-    # Keep to what translates to WGSL.
-    wgsl: bool = False
+    # What the target refuses.
+    avoided: frozenset[Construct] = frozenset()
     # Capabilities, and the SPIR-V version, that a variant may need though its reference did not.
     capabilities: frozenset[int] = frozenset()
     version: int = 0
@@ -45,6 +46,9 @@ class Builder(Sampler):
         self.freedom = freedom
         self.log: list[Step] = []
         self.fresh = state.fresh_id
+
+    def avoids(self, construct: Construct) -> bool:
+        return construct in self.freedom.avoided
 
     def fresh_ids(self, count: int) -> list[int]:
         first = self.state.next_fresh_id

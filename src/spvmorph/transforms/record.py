@@ -68,6 +68,8 @@ class Record:
         for name, field in fields.items():
             delattr(cls, name)
             annotation = cls.__annotations__[name]
+            if not isinstance(annotation, str):  # a plug-in need not import `annotations` from `__future__`
+                annotation = annotation.__name__ if isinstance(annotation, type) else str(annotation).rpartition(".")[2]
             element = annotation.removeprefix("Sequence[").removesuffix("]")
             field.name, field.wire_name = name, field.wire_name or name
             field.repeated = element != annotation or element == "Pairs"

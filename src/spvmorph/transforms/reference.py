@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from spvmorph.toolchain.shader import Shader, file_beside, open_shader
+from spvmorph.formats.loading import open_shader
+from spvmorph.toolchain.shader import Shader, file_beside
 from spvmorph.transforms.facts.file import Fact, FactConstantUniform, read_facts
 from spvmorph.transforms.facts.store import Facts
 from spvmorph.transforms.state import State

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from spvmorph.ir.binary import MAX_ID_BOUND, serialise
 from spvmorph.ir.module import Module
 from spvmorph.toolchain.validator import Validator
 from spvmorph.transforms.facts.store import Facts
 
-if TYPE_CHECKING:
-    from spvmorph.transforms.step import Step
-
 Answer = TypeVar("Answer")
+
+
+class Change(Protocol):
+    """What a state needs of a step."""
+
+    fresh_fields: ClassVar[tuple[tuple[str, bool], ...]]
+
+    def fresh_ids(self) -> list[int]: ...
+
+    def applies(self, state: State) -> bool: ...
+
+    def apply(self, state: State) -> None: ...
 
 
 class State:
@@ -66,7 +75,7 @@ class State:
         in_range = not listed or (min(listed) > 0 and max(listed) < MAX_ID_BOUND)
         return in_range and len(set(listed)) == len(listed) and self.defs.keys().isdisjoint(listed)
 
-    def admits(self, step: Step) -> bool:
+    def admits(self, step: Change) -> bool:
         """The step's whole precondition: its fresh ids, then its kind's own."""
         fields = step.fresh_fields
         if len(fields) == 1 and not fields[0][1]:
@@ -93,7 +102,7 @@ class State:
         """What the validator says of the module as it stands."""
         return _first_line(self.validator.complaint(serialise(self.module)))
 
-    def complaint_after(self, step: Step) -> str | None:
+    def complaint_after(self, step: Change) -> str | None:
         """What the validator would say after the step. This costs as much as a hundred steps."""
         trial = self.copy()
         step.apply(trial)

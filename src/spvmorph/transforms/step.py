@@ -6,20 +6,20 @@ import importlib
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from spvmorph import plugins
+from spvmorph.plugins import PluginError
+from spvmorph.transforms.kinds import SPIRV_FUZZ_MODULES
 from spvmorph.transforms.record import FRESH, SPARE, Record
+from spvmorph.transforms.state import State
 
-if TYPE_CHECKING:
-    from spvmorph.transforms.builder import Builder
-    from spvmorph.transforms.state import State
-
-Proposer = Callable[["Builder"], object]
+# It takes a `Builder`, which takes steps and so lies above this module.
+Proposer = Callable[[Any], object]
 
 # Wire numbers below this are spirv-fuzz's.
 FIRST_OWN_NUMBER = 1000
-# These hold none of its kinds, so its command starts sooner without them.
-_OWN_FAMILIES = ("arithmetic", "debug", "flow", "profile", "storage", "subgroups")
+_KINDS_PACKAGE = f"{__package__}.kinds"
 
 
 class Pass(NamedTuple):
@@ -42,6 +42,7 @@ class Pass(NamedTuple):
 
 
 _KINDS: dict[str, type[Step]] = {}
+_NUMBERS: dict[int, type[Step]] = {}
 _PASSES: dict[str, Pass] = {}
 
 
@@ -71,8 +72,17 @@ class Step(Record):
         cls.number = number
         cls.fresh_fields = tuple([(field.name, field.repeated) for field in cls.fields if field.role == FRESH])
         if number:
-            cls.family = cls.__module__.split(".")[-2]
-            _KINDS[cls.kind] = cls
+            cls.family = cls.__module__.split(".")[-2] if cls.__module__.startswith(_KINDS_PACKAGE) else "plug-in"
+            if other := _KINDS.get(cls.kind) or _NUMBERS.get(number):
+                shared = f"the name {cls.kind}" if other.kind == cls.kind else f"the number {number}"
+                raise PluginError(
+                    f"{cls.__module__}.{cls.__name__} and {other.__module__}.{other.__name__} both have {shared}"
+                )
+            if cls.kind in _PASSES or not 0 < number < 1 << 29:
+                raise PluginError(
+                    f"{cls.__module__}.{cls.__name__} has the name of a pass, or a number that logs cannot hold"
+                )
+            _KINDS[cls.kind] = _NUMBERS[number] = cls
             own = number >= FIRST_OWN_NUMBER
             _PASSES[cls.kind] = Pass(cls.kind, cls.propose, attempts, opens, needs, final, share, own)
 
@@ -92,7 +102,7 @@ class Step(Record):
         raise NotImplementedError
 
     @classmethod
-    def propose(cls, gen: Builder) -> object:
+    def propose(cls, gen: Any) -> object:
         """Try one random site: take the steps that it needs first, then the step itself."""
         raise NotImplementedError
 
@@ -116,6 +126,16 @@ def compound_pass(
     return register
 
 
+def proposer_of(kind: type[Step]) -> Callable[[Proposer], Proposer]:
+    """For a kind whose own module cannot propose it, since what that takes imports the kind."""
+
+    def register(propose: Proposer) -> Proposer:
+        _PASSES[kind.kind] = _PASSES[kind.kind]._replace(propose=propose)
+        return propose
+
+    return register
+
+
 @cache
 def all_kinds() -> dict[str, type[Step]]:
     """Every kind by name, in the order of wire numbers."""
@@ -132,13 +152,17 @@ def all_passes() -> dict[str, Pass]:
 
 @cache
 def spirv_fuzz_passes() -> list[Pass]:
-    _import_families(but=_OWN_FAMILIES)
+    for name in SPIRV_FUZZ_MODULES:
+        importlib.import_module(f"{_KINDS_PACKAGE}.{name}")
     return [one for _, one in sorted(_PASSES.items()) if not one.own]
 
 
-def _import_families(but: Sequence[str] = ()) -> None:
+@cache
+def _import_families() -> None:
     root = os.path.join(os.path.dirname(__file__), "kinds")
-    for family in sorted(os.listdir(root)):
-        for name in sorted(os.listdir(os.path.join(root, family))) if family.isalpha() and family not in but else ():
+    for family in sorted(name for name in os.listdir(root) if not name.startswith(("_", "."))):
+        for name in sorted(os.listdir(os.path.join(root, family))):
             if name.endswith(".py") and name != "__init__.py":
-                importlib.import_module(f"{__package__}.kinds.{family}.{name[:-3]}")
+                importlib.import_module(f"{_KINDS_PACKAGE}.{family}.{name[:-3]}")
+    for entry in plugins.installed("kinds").values():
+        plugins.load(entry)

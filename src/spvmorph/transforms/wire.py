@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -14,6 +15,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.transforms.record import Field, Record, camel_case, literal
 
 Item = TypeVar("Item", bound=Record)
+_UNKNOWN = ": its plug-in is not installed, or a later release wrote it"
 _Proto = descriptor_pb2.FieldDescriptorProto
 
 
@@ -67,6 +69,8 @@ class Schema(Generic[Item]):
         try:
             return self._items(json_format.Parse(text, self._message()))
         except json_format.ParseError as error:
+            if unknown := re.search(rf'type "{self._noun}" has no field named "(\w+)"', str(error)):
+                raise MalformedError(f"a {self._noun} is of unknown kind {unknown[1][:100]}{_UNKNOWN}") from None
             raise MalformedError(str(error).splitlines()[0].strip()[:300]) from None
 
     def _items(self, message: Any) -> list[Item]:
@@ -78,7 +82,7 @@ class Schema(Generic[Item]):
             name = entry.WhichOneof("choice")
             if name is None:
                 numbers = _unknown_numbers(entry)
-                fault = f"is of unknown kind {numbers[0]}" if numbers else "is empty"
+                fault = f"is of unknown kind {numbers[0]}{_UNKNOWN}" if numbers else "is empty"
                 raise MalformedError(f"{self._noun} {len(items) + 1} {fault}")
             items.append(_decoder(self._classes[name])(getattr(entry, name)))
         return items

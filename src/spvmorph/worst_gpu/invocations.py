@@ -21,8 +21,8 @@ def renumber(code: Rewriter, local_size: Sequence[int]) -> None:
     """Each invocation takes another's ids, so that subgroups are no longer runs of them and atomics change order."""
     module, count = code.module, math.prod(local_size)
     stride = next(each for each in (5, 7, 11, 13, 17, 19) if count % each)
-    for inst in [each for each in code.own if each.op == op.Load]:
-        pointer = module.defs[inst.args[0]]
+    for inst in [each for each in code.own if each.op in (op.Load, op.CopyMemory)]:
+        pointer = module.defs[inst.args[inst.op == op.CopyMemory]]
         variable = module.defs[pointer.args[0]] if pointer.op in PLAIN_CHAINS else pointer
         built_in = types.decorations_of(module, variable.id).get(Decoration.BuiltIn, [-1])[0]
         if built_in in _NUMBERING:
@@ -30,9 +30,11 @@ def renumber(code: Rewriter, local_size: Sequence[int]) -> None:
             body = partial(_renumbered, code, variable.id, held, local_size, stride)
             value = code.emit(op.FunctionCall, held, code.helper(variable, held, [], body))
             if pointer is not variable and pointer.args[1:]:
-                value = code.emit(op.VectorExtractDynamic, inst.type, value, pointer.args[1])
+                value = code.emit(op.VectorExtractDynamic, types.lane_type(module, held), value, pointer.args[1])
             code.place_before(inst)
-            module.rewrite(inst, op.CopyObject, [value])
+            module.rewrite(
+                inst, *((op.CopyObject, [value]) if inst.op == op.Load else (op.Store, [inst.args[0], value]))
+            )
 
 
 def _renumbered(code: Rewriter, variable: int, held: int, sizes: Sequence[int], stride: int) -> int:

@@ -62,7 +62,9 @@ def refuse_unknown(machine: Machine) -> None:
 
 def check_wrapping(machine: Machine, inst: Inst) -> Step | None:
     decorations = decorations_of(machine.module, inst.id)
-    kinds = ["i"] * (Decoration.NoSignedWrap in decorations) + ["u"] * (Decoration.NoUnsignedWrap in decorations)
+    kinds = (["i"] if Decoration.NoSignedWrap in decorations else []) + (
+        ["u"] if Decoration.NoUnsignedWrap in decorations else []
+    )
     is_absolute = inst.op == op.ExtInst and inst.args[1] == glsl.SAbs
     if not kinds or not (is_absolute or inst.op in _WRAPPING):
         return None

@@ -172,7 +172,7 @@ def _locate(access: _Access, sample: Sequence[Scalar]) -> tuple[Numbers, list[Sc
     shifts = machine.invocations.pixel(lanes.first + lanes.index) if image.kind == "input" else ()
     for axis, shift in enumerate(shifts or whole[len(coordinate) :][: len(offset)]):
         place[axis] = place[axis] + shift
-    limits = [*texture.size, *[image.layers] * has_layer, *[1] * len(level), *[image.samples] * len(sample)]
+    limits = [*texture.size, *([image.layers] if has_layer else []), *[1] * len(level), *[image.samples] * len(sample)]
     outside: Numbers = np.False_
     for at, limit in zip(place + whole[len(coordinate) + len(offset) :], limits, strict=True):
         outside = outside | (at < 0) | (at >= limit)
@@ -233,7 +233,7 @@ def _texel_pointer(machine: Machine, inst: Inst) -> Step:
 
 def _size(access: _Access) -> Value:
     image = access.texture.image
-    lengths = [*access.texture.size, *[image.layers // (6 if image.dim == "cube" else 1)] * image.arrayed]
+    lengths = [*access.texture.size, *([image.layers // (6 if image.dim == "cube" else 1)] if image.arrayed else [])]
     if len(access.inst.args) == 1:
         return tuple(map(np.int32, lengths))
     level, lanes = access.operand(1), access.machine.lanes

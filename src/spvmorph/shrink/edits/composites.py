@@ -89,7 +89,7 @@ def _substitute_type(draft: Draft, old: Inst, new: int) -> None:
         module.move_global(module.defs[new], module.globals.index(old))
     pending = [(old, new)]
     for old, new in pending:
-        if not draft.holds(old):
+        if not draft.contains(old):
             continue
         for value in module.by_type[old.id][:]:
             module.rewrite(value, value.op, value.args, new)

@@ -37,7 +37,7 @@ def _wrappers(draft: Draft) -> Sites:
 def _unwrap(draft: Draft, merge: Inst, arm: int) -> None:
     """Keep one arm of a selection, or one turn of a loop, and drop the construct around it."""
     draft.settle()
-    if not draft.holds(merge) or (arm and arm not in merge.home.successor_ids):
+    if not draft.contains(merge) or (arm and arm not in merge.home.successor_ids):
         return
     header, ends = merge.home, merge.used_ids
     inside = [block for block in header.function.blocks if nest_of(block).construct is header]
@@ -102,7 +102,7 @@ def _only_passes_on(block: Block) -> bool:
 def _drop_seam(draft: Draft, label: Inst, _: int) -> None:
     """Join a block to its only predecessor, or lead branches past it if it is empty."""
     draft.settle()
-    if not draft.holds(label):
+    if not draft.contains(label):
         return
     module, block = draft.module, label.home
     sources = block.predecessors

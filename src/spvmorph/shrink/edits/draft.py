@@ -83,7 +83,7 @@ class Draft:
             reached: set[Block] = set()
             for block in function.blocks:
                 if block not in reached:
-                    found += [block.label] * bool(reached)
+                    found += [block.label] if reached else []
                     spread(reached, block)
         liveness = Liveness(self.module)
         while unmarked := liveness.unmarked():
@@ -122,7 +122,7 @@ class Draft:
         if keep_writes:
             draft.pinned |= {write: None for opcode in WRITES for write in module.by_opcode[opcode]}
         for cut, serial, detail in edits:
-            if serial in sites and draft.holds(inst := twins[sites[serial]]):
+            if serial in sites and draft.contains(inst := twins[sites[serial]]):
                 cut.make(draft, inst, detail)
         draft.settle()
         draft._drop_unneeded()
@@ -130,7 +130,7 @@ class Draft:
 
     # For cuts
 
-    def holds(self, inst: Inst) -> bool:
+    def contains(self, inst: Inst) -> bool:
         if inst.id:
             return self.module.defs.get(inst.id) is inst
         return inst.block is not None or inst in self.module.by_opcode[inst.op]
@@ -204,7 +204,7 @@ class Draft:
     def settle(self) -> None:
         """Drop the blocks that were cut off, and mend the phis. A cut that reads predecessors calls this first."""
         module = self.module
-        for function in [function for function in self._rewired if self.holds(function.inst)]:
+        for function in [function for function in self._rewired if self.contains(function.inst)]:
             reached: set[Block] = set()
             for block in function.blocks:
                 if not reached or block.label in self.pinned:
@@ -214,7 +214,7 @@ class Draft:
                 if block in reached and block.insts[0].op == op.Phi:
                     self._mend_phis(block, [source.id for source in block.predecessors if source in reached])
             for inst in [inst for block in lost for inst in block.insts if inst.id]:
-                if self.holds(inst) and any(user.block in reached for user in module.users.get(inst.id, ())):
+                if self.contains(inst) and any(user.block in reached for user in module.users.get(inst.id, ())):
                     self.release(inst)
             if lost:
                 module.remove_blocks(function, lost)
@@ -223,7 +223,7 @@ class Draft:
     def _mend_phis(self, block: Block, sources: list[int]) -> None:
         for phi in block.phis:
             values = dict(zip(phi.args[1::2], phi.args[::2], strict=True))
-            if not self.holds(phi) or values.keys() == set(sources):
+            if not self.contains(phi) or values.keys() == set(sources):
                 continue
             pairs = [(values.get(source) or self.stand_in(phi.type), source) for source in sources]
             if pairs and all(value for value, _ in pairs):
@@ -233,10 +233,10 @@ class Draft:
 
     def _drop_unneeded(self) -> None:
         liveness = Liveness(self.module)
-        pinned = [inst for inst in self.pinned if inst.op != op.Label and self.holds(inst)]
+        pinned = [inst for inst in self.pinned if inst.op != op.Label and self.contains(inst)]
         liveness.mark([inst for inst in pinned if inst.block is None])
         # A pin inside a function lasts only as long as the function does.
         liveness.mark([inst for inst in pinned if inst.block and inst.block.function.inst in liveness.marked])
         for inst in liveness.unmarked():
-            if self.holds(inst):
+            if self.contains(inst):
                 self.remove(inst)

@@ -23,7 +23,7 @@ def _called(draft: Draft) -> Sites:
 
 def _erase_calls(draft: Draft, inst: Inst, _: int) -> None:
     for call in call_sites(draft.module.function_by_id[inst.id]):
-        if draft.holds(call):
+        if draft.contains(call):
             draft.erase(call)
 
 
@@ -39,7 +39,7 @@ def _inline(draft: Draft, call: Inst, _: int) -> None:
     draft.settle()
     module = draft.module
     callee = module.function_by_id.get(call.args[0])
-    if callee is None or not draft.holds(call) or len(call_sites(callee)) != 1 or call.home.is_loop_header:
+    if callee is None or not draft.contains(call) or len(call_sites(callee)) != 1 or call.home.is_loop_header:
         return
     head, caller = call.home, call.home.function
     returns = [block for block in callee.blocks if block.terminator.op in RETURNS]

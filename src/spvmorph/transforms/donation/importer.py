@@ -13,7 +13,7 @@ from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS
 from spvmorph.ir.operands import words_number
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable
+from spvmorph.transforms.kinds.declarations.variable_kinds import AddGlobalVariable
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.constants import part_types
 

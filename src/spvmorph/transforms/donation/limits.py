@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
@@ -13,9 +13,6 @@ from spvmorph.ir.opcodes import PLAIN_CHAINS
 from spvmorph.transforms.donation.draft import Draft, assemble, loose_dominance
 from spvmorph.transforms.record import Pairs, Record, ref, spare
 from spvmorph.transforms.state import State
-
-if TYPE_CHECKING:
-    from spvmorph.transforms.kinds.functions.add_function import AddFunction
 
 
 class LoopLimiterInfo(Record):
@@ -47,10 +44,20 @@ def _need(found: int) -> int:
     return found
 
 
+class Limited(Protocol):
+    """The fields of an `add_function` step that say how its function is made live-safe."""
+
+    loop_limiter_variable_id: int
+    loop_limit_constant_id: int
+    loop_limiter_info: Sequence[LoopLimiterInfo]
+    kill_unreachable_return_value_id: int
+    clamping_info: Sequence[AccessChainClampingInfo]
+
+
 class Limits:
     """The edits for a valid draft. Each constant is the first of its value, even if that one is irrelevant."""
 
-    def __init__(self, state: State, step: AddFunction, draft: Draft) -> None:
+    def __init__(self, state: State, step: Limited, draft: Draft) -> None:
         self._module, self._step, self._draft = state.module, step, draft
         self._before: dict[Inst, list[Inst]] = {}
         self._instead: dict[Inst, Inst] = {}

@@ -15,26 +15,15 @@ _latest: list[tuple[Step | None, State | None, Any]] = [(None, None, None)]
 
 
 class PlannedStep(Generic[Plan], Step):
-    """The precondition yields a plan, which the other checks and the effect are handed."""
+    """The precondition yields a plan, which the other checks and the effect get from `planned`."""
 
     def plan(self, state: State) -> Plan | None:
         """What the step would work on, or None if it does not apply."""
         raise NotImplementedError
 
-    def flaw(self, state: State, plan: Plan) -> str | None:
-        """As `Step.defect`."""
-        return None
-
     def is_unusual(self, state: State, plan: Plan) -> bool:
         """Whether only the validator can tell if the step is defective. Generation does not take such a step."""
         return False
-
-    def harm(self, state: State, plan: Plan) -> str | None:
-        """As `Step.hazard`."""
-        return None
-
-    def carry_out(self, state: State, plan: Plan) -> None:
-        raise NotImplementedError
 
     def applies(self, state: State) -> bool:
         plan = self.plan(state)
@@ -42,19 +31,10 @@ class PlannedStep(Generic[Plan], Step):
         return plan is not None
 
     def defect(self, state: State) -> str | None:
-        plan = self._known_plan(state)
-        if (flaw := self.flaw(state, plan)) or not self.is_unusual(state, plan):
-            return flaw
-        return in_doubt(self, state)
+        return in_doubt(self, state) if self.is_unusual(state, self.planned(state)) else None
 
-    def hazard(self, state: State) -> str | None:
-        return self.harm(state, self._known_plan(state))
-
-    def apply(self, state: State) -> None:
-        self.carry_out(state, self._known_plan(state))
-        _latest[0] = None, None, None
-
-    def _known_plan(self, state: State) -> Plan:
+    def planned(self, state: State) -> Plan:
+        """Only after `applies` has said yes, and before the module is edited."""
         step, planned_for, latest = _latest[0]
         plan: Plan | None = latest if step is self and planned_for is state else self.plan(state)
         assert plan is not None, self

@@ -1,1 +1,1 @@
-"""Spell operands and integer operations as expressions that a compiler must fold."""
+"""Spell operands and operations as other expressions."""

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.transforms.kinds.arithmetic.reals import Real
-from spvmorph.transforms.kinds.storage import scratch
+from spvmorph.transforms.kinds.memory import scratch
 
 MOST_X, MOST_K = 8, 4
 Identity = Callable[[Real, float], Real]

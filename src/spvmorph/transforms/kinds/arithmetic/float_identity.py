@@ -8,7 +8,7 @@ from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.arithmetic.float_identities import ANY_WIDTH, FLOAT, MOST_K, MOST_X
 from spvmorph.transforms.kinds.arithmetic.reals import Real
 from spvmorph.transforms.kinds.arithmetic.terms import Term
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability
+from spvmorph.transforms.kinds.declarations.requirement_kinds import require_capability
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules

@@ -9,6 +9,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.constructs import Construct
 from spvmorph.transforms.record import Record, literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
@@ -59,8 +60,12 @@ class LaneRoundTrip(Detour, number=1018, attempts=6, opens=("obfuscate_constants
     @classmethod
     def propose(cls, gen: Builder) -> None:
         use, value = random_use(gen, _is_scalar)
-        as_constants = ConstantEmitter.takes(value) and not gen.freedom.wgsl and gen.chance(0.4)
-        ways = min(_ways(gen.state, as_constants), WRAPPED if gen.freedom.wgsl else len(_WAYS))
+        as_constants = (
+            ConstantEmitter.takes(value) and not gen.avoids(Construct.SPEC_CONSTANT_OPERATIONS) and gen.chance(0.4)
+        )
+        ways = min(
+            _ways(gen.state, as_constants), WRAPPED if gen.avoids(Construct.SELECTS_OF_COMPOSITES) else len(_WAYS)
+        )
         sizes = [2 + gen.below(3) for _ in range(2 + gen.below(_MAX_MOVES - 1))]
         moves = [Move(gen.below(ways), lanes, gen.below(lanes), gen.below(len(_FILLERS))) for lanes in sizes]
         gen.take(cls([], [], use, moves, as_constants))

@@ -9,9 +9,10 @@ from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import FIXED_CONSTANTS
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.constructs import Construct
 from spvmorph.transforms.kinds.arithmetic import identities
 from spvmorph.transforms.kinds.arithmetic.terms import Term
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_integers
+from spvmorph.transforms.kinds.declarations.requirement_kinds import require_integers
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.state import State
 from spvmorph.transforms.vocabulary import rules
@@ -22,7 +23,7 @@ _OPENS = ("obfuscate_constants", "integer_identity", "resize_round_trip", "spec_
 _INTEGER, _PLAIN, _BOOLEAN = (
     list(table.values()) for table in (identities.INTEGER, identities.PLAIN, identities.BOOLEAN)
 )
-_NOT_IN_WGSL = [list(identities.INTEGER).index(name) for name in ("CARRY_BORROW", "HIGH_HALF", "SIGNED_HIGH_HALF")]
+_EXTENDED_ROWS = [list(identities.INTEGER).index(name) for name in ("CARRY_BORROW", "HIGH_HALF", "SIGNED_HIGH_HALF")]
 
 
 def _is_integer(state: State, value: Inst) -> bool:
@@ -64,7 +65,7 @@ class IntegerIdentity(Detour, number=1010, attempts=12, opens=_OPENS, share=0.6)
     def propose(cls, gen: Builder) -> None:
         use, value = random_use(gen, _is_integer)
         row = gen.below(len(_INTEGER))
-        if not (gen.freedom.wgsl and row in _NOT_IN_WGSL):
+        if not (gen.avoids(Construct.EXTENDED_ARITHMETIC) and row in _EXTENDED_ROWS):
             gen.take(cls([], [], use, row, _edge_words(gen, value)))
 
 
@@ -112,7 +113,7 @@ class SpecConstantExpression(Detour, number=1012, attempts=8, opens=_OPENS):
 
     @classmethod
     def propose(cls, gen: Builder) -> None:
-        if gen.freedom.wgsl:
+        if gen.avoids(Construct.SPEC_CONSTANT_OPERATIONS):
             return
         use, value = random_use(gen, cls._rows)
         row = gen.below(len(cls._rows(gen.state, value)))

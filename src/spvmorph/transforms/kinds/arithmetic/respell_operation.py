@@ -7,6 +7,7 @@ from collections.abc import Callable
 from spvmorph.ir import types
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.constructs import Construct
 from spvmorph.transforms.kinds.arithmetic.terms import Term
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.state import State
@@ -100,6 +101,6 @@ class RespellOperation(EmittingStep, number=1016, attempts=8, opens=("integer_id
     @classmethod
     def propose(cls, gen: Builder) -> None:
         inst = gen.instruction(SPELLINGS)
-        # WGSL has no subtraction with a borrow, which is the last spelling of this comparison.
-        count = len(SPELLINGS[inst.op]) - (gen.freedom.wgsl and inst.op == op.ULessThan)
+        # The last spelling of this comparison is a subtraction with a borrow.
+        count = len(SPELLINGS[inst.op]) - (gen.avoids(Construct.EXTENDED_ARITHMETIC) and inst.op == op.ULessThan)
         gen.take(cls([], [], inst.id, gen.below(count)))

@@ -9,7 +9,7 @@ from spvmorph.ir.nodes import Function, Inst
 from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.kinds.debug import describer as debug
 from spvmorph.transforms.kinds.debug.describer import Describer, definition_of, described_type, may_describe
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_version
+from spvmorph.transforms.kinds.declarations.requirement_kinds import require_version
 from spvmorph.transforms.record import literal, ref
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State
@@ -38,7 +38,9 @@ class DescribeFunction(EmittingStep, number=1097, attempts=4, opens=_OPENS, shar
         code = Describer(state, self, entry.insts[block_start(entry)])
         signature = [code.debug_type(described_type(state, type_id)) for type_id in _signature(state, function)]
         name, flags = code.string("function"), code.int32(debug.IS_PUBLIC)
-        type_id = code.info(debug.TYPE_FUNCTION, flags, *[code.void] * (function.inst.type == code.void), *signature)
+        type_id = code.info(
+            debug.TYPE_FUNCTION, flags, *([code.void] if function.inst.type == code.void else []), *signature
+        )
         described = code.info(debug.FUNCTION, name, type_id, *code.place(1), code.unit(), name, flags, code.int32(1))
         code.note(debug.SCOPE, described)
         code.note(debug.FUNCTION_DEFINITION, described, function.id)

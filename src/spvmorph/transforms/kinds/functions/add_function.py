@@ -9,7 +9,6 @@ from spvmorph.ir import types
 from spvmorph.ir.calls import is_entry_point
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
-from spvmorph.transforms.builder import Builder
 from spvmorph.transforms.donation.draft import Draft, assemble
 from spvmorph.transforms.donation.excerpt import is_valid_addition
 from spvmorph.transforms.donation.limits import AccessChainClampingInfo, CannotLimitError, Limits, LoopLimiterInfo
@@ -88,13 +87,6 @@ class AddFunction(Step, number=32, attempts=1, opens=("function_call", "add_para
         for inst in draft.insts:
             if inst.op in (op.Variable, op.FunctionParameter) and types.pointee(module, inst.type):
                 facts.mark_irrelevant_pointee(inst.id)
-
-    @classmethod
-    def propose(cls, gen: Builder) -> None:
-        # Donation takes steps of this kind, so it imports this module.
-        from spvmorph.transforms.donation.donate import donate
-
-        donate(gen)
 
 
 def _twin(inst: Inst) -> Inst:

@@ -6,7 +6,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.nodes import Function, Inst
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare.variable_kinds import AddGlobalVariable, AddLocalVariable
+from spvmorph.transforms.kinds.declarations.variable_kinds import AddGlobalVariable, AddLocalVariable
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.vocabulary import rules
 from spvmorph.transforms.vocabulary.definedness import is_defined

@@ -15,13 +15,13 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import EARLY_TERMINATORS, RETURNS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.facts.synonyms import Data
-from spvmorph.transforms.kinds.control.add_loop_preheader import AddLoopPreheader
-from spvmorph.transforms.kinds.control.split_block import cut_before
+from spvmorph.transforms.facts.partition import Data
+from spvmorph.transforms.kinds.control_flow.add_loop_preheader import AddLoopPreheader
+from spvmorph.transforms.kinds.control_flow.split_block import cut_before
 from spvmorph.transforms.kinds.functions.early_terminators import WrapEarlyTerminatorInFunction
 from spvmorph.transforms.kinds.functions.return_paths import ReturnPaths, holds_only_phis
+from spvmorph.transforms.kinds.operands.replace_id_with_synonym import ReplaceIdWithSynonym
 from spvmorph.transforms.kinds.synonyms.add_opphi_synonym import AddOpphiSynonym
-from spvmorph.transforms.kinds.uses.replace_id_with_synonym import ReplaceIdWithSynonym
 from spvmorph.transforms.record import Pairs, Record, fresh, ref, spare
 from spvmorph.transforms.state import State
 from spvmorph.transforms.step import Step

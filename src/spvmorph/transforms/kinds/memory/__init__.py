@@ -1,1 +1,1 @@
-"""Add and reshape loads, stores and pointers."""
+"""Add and reshape loads, stores and pointers, and change where values are kept."""

@@ -7,6 +7,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration, MemorySemantics, Scope, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.constructs import Construct
 from spvmorph.transforms.kinds.memory.choices import has_small_pointee, readable, site_for
 from spvmorph.transforms.record import fresh, literal, ref
 from spvmorph.transforms.state import State
@@ -93,7 +94,11 @@ class Load(Step, number=35, attempts=12, opens=("add_synonym", "store", "composi
     @classmethod
     def propose(cls, gen: Builder) -> None:
         pointer, site = readable(gen, bool)
-        atomic = is_dead(gen.state, site) and not gen.freedom.wgsl and _allows_atomic_load(gen.state, pointer)
+        atomic = (
+            is_dead(gen.state, site)
+            and not gen.avoids(Construct.ATOMICS_ON_PLAIN_MEMORY)
+            and _allows_atomic_load(gen.state, pointer)
+        )
         scope, semantics = (gen.int32(Scope.Invocation), gen.int32(0)) if atomic else (0, 0)
         gen.take(cls(gen.fresh(), pointer.id, atomic, scope, semantics, Site.of(site)))
 

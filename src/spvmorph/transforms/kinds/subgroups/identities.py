@@ -8,7 +8,7 @@ from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, Execution
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare.requirement_kinds import require_capability, require_version
+from spvmorph.transforms.kinds.declarations.requirement_kinds import require_capability, require_version
 from spvmorph.transforms.record import literal
 from spvmorph.transforms.sampler import NoSiteError
 from spvmorph.transforms.state import State

@@ -10,7 +10,7 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.ir.operands import words_number
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.control.split_block import cut_before
+from spvmorph.transforms.kinds.control_flow.split_block import cut_before
 from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, used_value
 from spvmorph.transforms.record import fresh, ref, spare
 from spvmorph.transforms.state import State

@@ -8,7 +8,7 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS
 from spvmorph.transforms.builder import Builder
-from spvmorph.transforms.kinds.declare import constant_kinds
+from spvmorph.transforms.kinds.declarations import constant_kinds
 from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, is_small, used_value
 from spvmorph.transforms.record import ref
 from spvmorph.transforms.state import State

@@ -9,6 +9,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import UNDEFINED_LANE
 from spvmorph.transforms.builder import Builder
+from spvmorph.transforms.constructs import Construct
 from spvmorph.transforms.kinds.synonyms.common import USES_SYNONYMS, value_of_shape, values_defect, values_of_type
 from spvmorph.transforms.kinds.synonyms.composite_kinds import CompositeConstruct
 from spvmorph.transforms.record import fresh, literal, ref
@@ -80,7 +81,7 @@ class VectorShuffle(
         second = gen.pick([first, *[inst for inst in gen.nearby(site) if inst.type in alike and inst.op != op.Undef]])
         total = types.lane_count(module, first.type) + types.lane_count(module, second.type)
         # In live code, a later step might hand the undefined lane to a function that branches on it.
-        may_be_undefined = is_dead(gen.state, site) and not gen.freedom.wgsl
+        may_be_undefined = is_dead(gen.state, site) and not gen.avoids(Construct.UNDEFINED_LANES)
         lanes = [
             UNDEFINED_LANE if may_be_undefined and gen.chance(0.25) else gen.below(total)
             for _ in range(2 + gen.below(3))

@@ -1,0 +1,1 @@
+"""Reading shaders from files. `loading` chooses the format."""

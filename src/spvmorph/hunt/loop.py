@@ -1,0 +1,270 @@
+"""The coordinator's loop: it gives each idle worker a task, and takes in the results."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from contextlib import closing
+from functools import partial
+from random import Random
+
+from spvmorph import plugins
+from spvmorph.corpus.references import Corpus, Member, Reading
+from spvmorph.errors import SpvmorphError
+from spvmorph.generate.variant import Recipe
+from spvmorph.hunt.budget import Budget
+from spvmorph.hunt.dispatcher import Dispatcher
+from spvmorph.hunt.folder import HuntFolder
+from spvmorph.hunt.outages import Outages
+from spvmorph.hunt.plan import Plan
+from spvmorph.hunt.progress import Listener, Summary
+from spvmorph.hunt.tasks import Batch, BatchResult, Broken, Probe, ProbeResult, Reply, Triage, WorkerTarget
+from spvmorph.hunt.workers.pool import LocalPool, Lost, Pool
+from spvmorph.report.exporters import exporters
+from spvmorph.report.publish import clear_drafts
+from spvmorph.transforms.step import all_kinds
+from spvmorph.triage.finding import PATIENCE, Round, Triaged
+from spvmorph.triage.known import read_known
+from spvmorph.triage.queue import TriageQueue
+from spvmorph.triage.store import WAITING, Entry, Store
+
+_BATCH_DONORS = 8
+_PUBLISH_SECONDS = 3.0
+# Beyond all the time-outs that a task may sit through, it is stuck in our own code.
+_STUCK_SECONDS = 300
+# A hunt with no time limit, only a count of variants, waits so long for a target that is out of service.
+_OUTAGE_SECONDS = 60
+
+
+def hunt(plan: Plan, listener: Listener | None = None) -> Summary:
+    """Run a hunt in `plan.out`, or go on with the one that is there. Raises SpvmorphError."""
+    listener = listener or Listener()
+    known = read_known(plan.known) if plan.known else []
+    # A plug-in that is at fault is named now, and not by each worker.
+    if plugins.installed("kinds"):
+        all_kinds()
+    exporters()
+    corpus = Corpus(plan.references, plan.donors, plan.out, Reading(plan.job, plan.entry_point, plan.target_env))
+    with closing(_open_pool(plan, name := uuid.uuid4().hex)) as pool:
+        workers = Dispatcher(pool, plan, name, listener.on_notice)
+        workers.wait_for_targets(listener.should_stop)
+        with Store(plan.out, create=True) as store:
+            clear_drafts(plan.out)
+            store.set_note("known", known)
+            return _Loop(plan, corpus, workers, HuntFolder(store, listener.on_bucket), listener).run()
+
+
+def _open_pool(plan: Plan, name: str) -> Pool:
+    if plan.scheduler is None:
+        return LocalPool(plan.jobs)
+    from spvmorph.hunt.workers.cluster import DaskPool
+
+    return DaskPool(plan.scheduler, name)
+
+
+class _Loop:
+    def __init__(self, plan: Plan, corpus: Corpus, workers: Dispatcher, folder: HuntFolder, listener: Listener) -> None:
+        self._plan, self._corpus, self._workers, self._folder, self._listener = plan, corpus, workers, folder, listener
+        self._buckets, self._totals, self._steering = folder.buckets, folder.totals, folder.steering
+        self._queue, self._outages = TriageQueue(folder.buckets), Outages(listener.on_notice)
+        self._budget = Budget(plan, len(corpus.members))
+        if plan.seed is not None:
+            self._totals.seed = plan.seed
+        self._totals.references = len(corpus.members)
+        self._random = Random(f"{self._totals.seed} {folder.next_number}")
+        self._started, self._variants_before, self._cpu_before = (
+            time.monotonic(),
+            self._totals.variants,
+            self._totals.cpu_seconds,
+        )
+        # By target, as of the last publishing.
+        self._shares: dict[str, dict[str, float]] = {}
+        self._has_news = False
+        self._complained_of: set[str] = set()
+
+    def run(self) -> Summary:
+        published = told = 0.0
+        while not self._listener.should_stop():
+            self._assign()
+            now = time.monotonic()
+            is_done = not (self._workers.is_busy() or 0 < self._outages.seconds_of_longest() < _OUTAGE_SECONDS)
+            if not self._is_searching() and (is_done or self._budget.is_over()):
+                self._buckets.open_unseen()
+                break
+            for callback, result in self._workers.collect(0.25):
+                callback(result)
+            if self._has_news:
+                self._folder.save()
+                self._has_news = False
+            # Writing never takes more than a twentieth of the coordinator's time.
+            if now > published:
+                self._publish()
+                published = now + max(_PUBLISH_SECONDS, 20 * (time.monotonic() - now))
+            if now > told:
+                self._listener.on_progress(self._summary())
+                told = now + 0.5
+        self._totals.next_number = self._folder.next_number
+        self._publish()
+        summary = self._summary()
+        is_usable = any(member.suits(each.build) for each in self._workers.targets() for member in self._corpus.members)
+        if self._totals.set_aside and not (is_usable or summary.variants or summary.buckets or summary.hidden):
+            first = self._totals.set_aside[0]
+            raise SpvmorphError(f"no reference can be hunted with: {first['reference']}: {first['reason']}")
+        return summary
+
+    def _is_searching(self) -> bool:
+        plan = self._plan
+        is_spent = plan.cpu_seconds is not None and self._totals.cpu_seconds - self._cpu_before >= plan.cpu_seconds
+        has_given_up = plan.variants and not plan.seconds and self._outages.seconds_of_longest() > _OUTAGE_SECONDS
+        if is_spent or has_given_up or self._budget.has_no_variants():
+            self._budget.end_search()
+        return self._budget.is_searching()
+
+    def _assign(self) -> None:
+        idle, is_searching = self._workers.idle(), self._is_searching()
+        logs = {each.id for each in self._queue.long_logs()} if idle else set()
+        is_behind = self._budget.is_behind(len(logs), self._workers.size())
+        may_shrink = is_behind or self._budget.shrink_seconds > 0 or not is_searching
+        wanting = self._queue.to_shrink(not is_searching) if idle and may_shrink else []
+        if is_behind:
+            wanting.sort(key=lambda each: each.id not in logs)
+        for worker, present in idle:
+            targets = [each for each in present if not self._outages.is_paused(worker, each.name)]
+            started = (each for each in wanting if self._start_triage(worker, each, targets, logs, is_behind))
+            if doubted := [each for each in targets if each.name in self._outages.doubted(worker)]:
+                self._workers.start(worker, Probe(doubted), self._patience(0), partial(self._end_probe, worker))
+            elif entry := next(started, None):
+                wanting = [each for each in wanting if each.finding.cause.key != entry.finding.cause.key]
+            elif is_searching and self._budget.variants > 0 and targets:
+                self._start_batch(worker, targets)
+        is_waiting = self._workers.is_busy() or self._outages.seconds_of_longest()
+        if is_searching and idle and self._workers.has_all_lists() and not is_waiting:
+            # No reference is left for any worker.
+            self._budget.end_search()
+            self._assign()
+
+    def _end_probe(self, worker: str, answer: Reply | Lost) -> None:
+        result = self._result_of(answer)
+        for name, message in result.outages.items() if isinstance(result, ProbeResult) else ():
+            self._outages.note(worker, name, message)
+
+    def _start_batch(self, worker: str, targets: list[WorkerTarget]) -> None:
+        plan, random, steering = self._plan, self._random, self._steering
+        weigh = steering.reference_weight if plan.steer else (lambda name: 1.0)
+        if not (member := self._corpus.choose([each.build for each in targets], weigh, random)):
+            return
+        if not (targets := [each for each in targets if member.suits(each.build)]):
+            return
+        targets, recipe = random.sample(targets, len(targets)), Recipe(only=tuple(plan.only), steps=plan.steps)
+        if plan.steer:
+            named = {each.name: each for each in targets}
+            targets = [named[name] for name in steering.targets(list(named), random)]
+            if (lead := targets[0].name) not in self._shares:
+                self._shares[lead] = steering.shares(lead)
+            recipe = recipe._replace(steps=plan.steps or steering.size(lead, random), shares=self._shares[lead])
+        unchecked = frozenset(each.name for each in targets if each.build not in member.checked)
+        donors = random.sample(self._corpus.donors, min(_BATCH_DONORS, len(self._corpus.donors)))
+        count, seconds = self._budget.take_batch(self._workers.size())
+        batch = Batch(
+            member.prepared or member.source, targets, unchecked, self._folder.take_seeds(count), seconds,
+            plan.generator, recipe, donors, self._buckets.known(), plan.timeout,
+        )  # fmt: skip
+        self._workers.start(worker, batch, self._patience(seconds), partial(self._end_batch, worker, member, batch))
+
+    def _end_batch(self, worker: str, member: Member, batch: Batch, answer: Reply | Lost) -> None:
+        result = self._result_of(answer)
+        if isinstance(result, Broken) and member.prepared is None:
+            member.unfit = f"spvmorph failed on it: {result.finding.cause.symptom}"
+        if isinstance(answer, Lost) or not isinstance(result, BatchResult):
+            # A lost batch is made up for; one that breaks must not keep a counted hunt going for ever.
+            self._budget.end_batch(len(batch.seeds) - 1, None)
+            return
+        self._budget.end_batch(len(batch.seeds) - result.seeds, answer)
+        member.prepared, member.unfit = member.prepared or result.prepared, result.unfit
+        member.checked |= {
+            each.build: result.checked[each.name] for each in batch.targets if each.name in result.checked
+        }
+        self._outages.count(result.runs, result.refusals)
+        for name, message in result.outages.items():
+            self._outages.note(worker, name, message)
+        self._steering.record(member.source.name, batch.recipe.steps, result, answer.seconds)
+        self._folder.add_batch(result)
+        self._has_news |= bool(result.findings)
+        for target in result.errors.keys() - self._complained_of:
+            self._complained_of.add(target)
+            self._listener.on_notice(result.errors[target])
+
+    def _start_triage(
+        self, worker: str, entry: Entry, targets: list[WorkerTarget], logs: set[int], is_behind: bool
+    ) -> bool:
+        """`logs` are the ids of `TriageQueue.long_logs`."""
+        finding = entry.finding
+        # The build that showed the finding, or any other if no worker has that one.
+        build = finding.cause.target, finding.evidence.version
+        target = next((each for each in targets if each.name == finding.cause.target), None)
+        if not target or (target.build != build and any(each.build == build for each in self._workers.targets())):
+            return False
+        if not (seconds := self._budget.take_round(finding, is_behind and entry.id in logs)):
+            return False
+        known = self._buckets.known() if entry.state == WAITING else []
+        # Without a symptom, the reduced module is what tells a finding from others.
+        stops_at_log = entry.id in logs and len(logs) > 1 and bool(finding.cause.symptom or is_behind)
+        work = Round(finding, self._folder.store.files(entry), known, seconds, stops_at_log)
+        self._buckets.in_progress.add(entry.id)
+        self._workers.start(
+            worker, Triage(work, target), self._patience(seconds), partial(self._end_triage, worker, entry, work)
+        )
+        return True
+
+    def _end_triage(self, worker: str, entry: Entry, work: Round, answer: Reply | Lost) -> None:
+        self._buckets.in_progress.discard(entry.id)
+        spent = answer.seconds if isinstance(answer, Reply) else work.seconds
+        self._budget.shrink_seconds += work.seconds - spent
+        self._steering.charge(entry.finding, spent)
+        if not isinstance(result := self._result_of(answer), Triaged):
+            self._buckets.give_up(entry)
+        elif result.outage:
+            self._outages.note(worker, entry.finding.cause.target, result.outage)
+        else:
+            # A finding that proves to be our fault has been counted already.
+            self._totals.failures -= result.is_ours and entry.state == WAITING
+            self._folder.add_own_faults(result.own_faults)
+            self._queue.take_in(entry, result, spent)
+        if work.stops_at_log:
+            self._budget.note_log(spent, entry.finding.progress.shrunk)
+        self._has_news = True
+
+    def _patience(self, seconds: float) -> float:
+        return seconds + 10 * PATIENCE * self._plan.timeout + _STUCK_SECONDS
+
+    def _result_of(self, answer: Reply | Lost) -> object:
+        if isinstance(answer, Lost):
+            self._listener.on_notice(answer.reason)
+            return None
+        self._totals.add_cpu(answer.cpu_seconds)
+        for target, message in answer.past_outages.items():
+            self._outages.note_past(target, message)
+        if isinstance(answer.result, Broken):
+            self._folder.add_own_faults([answer.result])
+        return answer.result
+
+    def _publish(self) -> None:
+        passed = {name for member in self._corpus.members for (name, _), reason in member.checked.items() if not reason}
+        self._totals.set_aside, self._totals.untested = self._corpus.set_aside(), self._outages.troubles(passed)
+        self._totals.versions |= dict(each.build for each in self._workers.targets())
+        self._shares.clear()
+        self._folder.publish()
+
+    def _summary(self) -> Summary:
+        buckets, seconds = self._buckets, time.monotonic() - self._started
+        names = list(dict.fromkeys(each.name for each in self._workers.targets()))
+        troubles = self._totals.untested
+        # Of targets that nobody named, some may well not suit the references.
+        is_fatal = self._plan.targets or troubles.keys() >= set(names)
+        errors = [f"{name} {text}" for name, text in troubles.items() if is_fatal or text.startswith("is out")]
+        return Summary(
+            self._totals, buckets.opened(), buckets.opened(hidden=True), len(buckets.waiting()),
+            len(buckets.having(WAITING)) - len(buckets.waiting()), buckets.own_faults(),
+            names, self._workers.size(), seconds, self._totals.variants - self._variants_before, self._is_searching(),
+            errors, buckets.not_seen_again,
+        )  # fmt: skip

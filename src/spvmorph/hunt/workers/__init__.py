@@ -1,0 +1,1 @@
+"""The workers of a hunt: `pool` and `cluster` reach them, and the rest is what they run."""

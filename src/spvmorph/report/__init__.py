@@ -1,0 +1,1 @@
+"""The files of a hunt's folder that people and scripts read."""

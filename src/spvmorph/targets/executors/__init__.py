@@ -1,0 +1,1 @@
+"""Components that compile a shader, and run it if they can."""

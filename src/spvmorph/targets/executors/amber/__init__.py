@@ -1,0 +1,1 @@
+"""AmberScript: writing tests, and running them through a user's command."""

@@ -1,0 +1,114 @@
+"""A Vulkan device as a target."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spvmorph.errors import MissingToolError
+from spvmorph.inputs.job import Job
+from spvmorph.processes.server import START_SECONDS, Server
+from spvmorph.processes.supervisor import StoppedError
+from spvmorph.targets.component import Executor
+from spvmorph.targets.crashes import result_of_stop
+from spvmorph.targets.description import Description
+from spvmorph.targets.records import DEFAULT_MEMORY_MIB, Artifact, Features, Options, StageResult
+
+if TYPE_CHECKING:
+    from spvmorph.targets.executors.vulkan.runner import Runner
+
+_QUIET_DRIVER = {
+    # A cached shader is not compiled, and a cache of variants would fill the disk.
+    "MESA_SHADER_CACHE_DISABLE": "true",
+    "__GL_SHADER_DISK_CACHE": "0",
+    # A hunt has a process on every core already.
+    "LP_NUM_THREADS": "1",
+    # An overlay's crash is not the driver's.
+    "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+    "NODEVICE_SELECT": "1",
+}
+
+
+def driver_environment(icd_file: Path | None) -> dict[str, str]:
+    """With no file, the loader finds the machine's drivers."""
+    return _QUIET_DRIVER | dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"] if icd_file else [], str(icd_file))
+
+
+class VulkanDriver(Executor):
+    server: Server
+
+    def __init__(self, described: Description, icd_file: Path | None, device: str = "") -> None:
+        """`device` is a part of the device's name."""
+        self.name, self.compile_only = described.name or described.target, described.compile_only
+        self._choice = (device, described.compile_only)
+        self.server = Server(described.memory_mib, driver_environment(icd_file) | described.env)
+
+    @property
+    def version(self) -> str:
+        return self._description[0]
+
+    @property
+    def features(self) -> Features:
+        return self._description[1]
+
+    @cached_property
+    def _description(self) -> tuple[str, Features]:
+        return self._start()
+
+    def execute(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
+        if not self.server.is_running:
+            self._start()
+        result = self.server.call(options.timeout, _run, *self._choice, artifact.data, job)
+        result = replace(result, log=self.server.take_log())
+        if result.status == "crash":
+            self.close()  # the device may be lost
+        return result
+
+    def _start(self) -> tuple[str, Features]:
+        try:
+            return self.server.call(START_SECONDS, _describe, *self._choice)
+        except (StoppedError, MissingToolError) as error:
+            self.close()
+            cause = result_of_stop(error).message if isinstance(error, StoppedError) else error
+            raise MissingToolError(f"{self.name} does not start: {cause}") from None
+
+
+def hardware_names() -> list[str]:
+    """The machine's Vulkan devices that are not software. None of them is opened."""
+    server = Server(DEFAULT_MEMORY_MIB, driver_environment(None))
+    try:
+        return server.call(START_SECONDS, _hardware_names)
+    except (StoppedError, MissingToolError):
+        return []
+    finally:
+        server.stop()
+
+
+# These run in the child, which alone loads Vulkan.
+
+
+@cache
+def _runner(device: str, compile_only: bool) -> Runner:
+    from spvmorph.targets.executors.vulkan.runner import Runner
+
+    return Runner(device, compile_only)
+
+
+def _describe(device: str, compile_only: bool) -> tuple[str, Features]:
+    opened = _runner(device, compile_only).device
+    return opened.version, opened.features
+
+
+def _run(device: str, compile_only: bool, binary: bytes, job: Job) -> StageResult:
+    return _runner(device, compile_only).run(binary, job)
+
+
+def _hardware_names() -> list[str]:
+    from spvmorph.targets.executors.vulkan.api import text, vk
+    from spvmorph.targets.executors.vulkan.device import physical_devices
+
+    return [
+        text(each.deviceName) for _, each in physical_devices() if each.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+    ]

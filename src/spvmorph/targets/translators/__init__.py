@@ -1,0 +1,1 @@
+"""Components that turn a shader into another: optimisers, and translators between languages."""

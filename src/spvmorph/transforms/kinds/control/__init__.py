@@ -1,1 +1,0 @@
-"""Reshape blocks and branches."""

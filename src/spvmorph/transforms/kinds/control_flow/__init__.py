@@ -1,0 +1,1 @@
+"""Reshape blocks, branches, switches and loops."""

@@ -1,0 +1,1 @@
+"""Point an operand at another value, or exchange two."""

@@ -1,0 +1,1 @@
+"""Move instructions, blocks and functions whose place does not matter."""

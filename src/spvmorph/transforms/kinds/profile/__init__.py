@@ -1,1 +1,0 @@
-"""Kinds that build on blocks that are known to be dead, above all those that a job never reaches."""

@@ -1,1 +1,0 @@
-"""Move, clone and flatten stretches of code."""

@@ -1,1 +1,0 @@
-"""Exchange things whose order does not matter."""

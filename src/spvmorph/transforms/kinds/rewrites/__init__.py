@@ -1,1 +1,0 @@
-"""Spell one instruction as others."""

@@ -1,1 +1,0 @@
-"""Point an operand at another value."""

@@ -1,0 +1,1 @@
+"""From a failure to a bucket: confirming, bisecting, reducing, and telling one bug from another."""

@@ -1,0 +1,74 @@
+"""A failure that is being worked on, and how a stored one is opened again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from spvmorph.errors import MalformedError
+from spvmorph.inputs.job_file import job_text, parse_settings
+from spvmorph.inputs.make import job_with
+from spvmorph.ir.binary import parse
+from spvmorph.oracle.expectation import OwnFaultError
+from spvmorph.oracle.health import Health
+from spvmorph.oracle.oracle import Oracle
+from spvmorph.oracle.prepared import Prepared, with_job
+from spvmorph.oracle.source import Source
+from spvmorph.oracle.symptoms import WRONG
+from spvmorph.oracle.verdict import Verdict
+from spvmorph.targets.records import Options
+from spvmorph.toolchain.validator import Validator
+from spvmorph.transforms.log import log_schema
+from spvmorph.transforms.step import Step
+from spvmorph.triage.finding import FACTS, JOB, LOG, LOG_AS_JSON, REFERENCE, VARIANT, Files, Finding
+
+
+class Case(NamedTuple):
+    """A module that fails when it is run with these options. With no steps it is the reference, or a reduction."""
+
+    binary: bytes
+    steps: Sequence[Step]
+    options: Options
+    verdict: Verdict
+
+    def with_options(self, **changes: Any) -> Case:
+        return self._replace(options=self.options._replace(**changes))
+
+    def with_module(self, binary: bytes, steps: Sequence[Step] = ()) -> Case:
+        return self._replace(binary=binary, steps=steps)
+
+
+def fails_alike(oracle: Oracle, case: Case) -> Case | None:
+    """Run a case that has been changed. If it fails as it did, the case with its new verdict and its old symptom."""
+    try:
+        again = oracle.test_variant(case.binary, case.options)
+    except OwnFaultError:
+        return None
+    return case._replace(verdict=again._replace(symptom=case.verdict.symptom)) if again.is_like(case.verdict) else None
+
+
+def reference_files(prepared: Prepared) -> Files:
+    return {
+        REFERENCE: prepared.source.binary,
+        FACTS: prepared.source.facts.encode(),
+        JOB: job_text(prepared.job).encode(),
+    }
+
+
+def variant_files(binary: bytes, steps: Sequence[Step]) -> Files:
+    return {VARIANT: binary, LOG: log_schema().to_binary(steps), LOG_AS_JSON: log_schema().to_json(steps).encode()}
+
+
+def reopen(finding: Finding, files: Files, health: Health, patience: float = 0) -> tuple[Oracle, Options]:
+    """Raises a `NoResultError` if the interpreter, which may have learnt since, finds the reference unfit."""
+    origin, settings = finding.origin, parse_settings(files[JOB].decode("utf-8-sig"))
+    if settings.job is None:
+        raise MalformedError(f"{JOB} does not hold a whole job")
+    validator = Validator(origin.target_env, origin.validator_options)
+    source = Source(origin.reference, files[REFERENCE], validator, files[FACTS].decode("utf-8-sig"))
+    prepared = with_job(source, job_with(parse(source.binary), settings))
+    oracle = Oracle(prepared, health, origin.timeout, finding.cause.symptom, patience)
+    compile_only = oracle.options.compile_only or not finding.evidence.needs_run
+    # A wrong output is a bug of its own, even if it also breaks one of Vulkan's rules.
+    vulkan_rules = finding.cause.outcome != WRONG
+    return oracle, Options(origin.timeout, finding.evidence.passes, compile_only, vulkan_rules=vulkan_rules)
