@@ -18,7 +18,7 @@ from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.log import log_schema
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Set-up is what `.ci/run` does, tests/hunt/ has a cluster, and the others need your own builds or take hours.
 ELSEWHERE = re.compile(r"pixi |pip |apt |sudo |git |dask |python -m benchmarks|.*--scheduler")
 

@@ -1,6 +1,8 @@
 """The package of docs/plugins.md, installed outside the tree."""
 
 import os
+import subprocess
+import sys
 import tomllib
 import zipfile
 
@@ -79,6 +81,13 @@ def test_a_log_whose_plug_in_is_missing_says_so(install, log):
     assert not spvmorph("fuzz", "one.spv", "-o", "v.spv", "--only", "negate_by_complement", env=variables).returncode
     assert not spvmorph("replay", "one.spv", log, "-o", "w.spv", env=variables).returncode
     assert_one_line(spvmorph("replay", "one.spv", log, "-o", "w.spv"), "its plug-in is not installed")
+
+
+def test_a_hunt_with_logs_to_shrink_does_not_go_on_without_their_plug_in(install):
+    unshrunk = "Path('out'), [Path('one.spv')], targets=['acme'], only=['negate_by_complement'], variants=1, grace=0"
+    code = f"from pathlib import Path; from spvmorph.hunt.loop import Plan, hunt; hunt(Plan({unshrunk}))"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | install(), check=True)
+    assert_one_line(spvmorph("hunt", "one.spv", "-o", "out", "--target", "spirv-opt"), "need the plug-in acme")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_its_hunt_goes_on_into_the_same_buckets(stored):
 
 @pytest.mark.parametrize("log", ["variant.transformations", "variant.transformations_json"])
 def test_its_logs_replay(stored, log):
-    assert api.replay(api.load("tiny.comp"), api.read_log(log)).binary == (stored / "variant.spv").read_bytes()
+    assert api.replay(api.load("tiny.spv"), api.read_log(log)).binary == (stored / "variant.spv").read_bytes()
 
 
 def test_its_job_file_is_read_and_written_back_the_same(stored):

@@ -25,7 +25,9 @@ def run(options: Namespace) -> int:
     if missing := [listing for listing in listings if listing.missing]:
         print("\nNot here:")
         print(*(f"{listing.name:{width}}  {listing.missing}" for listing in missing), sep="\n")
-    print("\nA target may also be spirv-opt:PROGRAM, vulkan:ICD_FILE, vulkan:DEVICE, or a TOML file.")
+    print(
+        "\nA target may also be spirv-opt:PROGRAM, spirv-cross:PROGRAM, vulkan:ICD_FILE, vulkan:DEVICE, or a TOML file."
+    )
     return 0
 
 

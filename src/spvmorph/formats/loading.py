@@ -27,7 +27,7 @@ def plugin_formats() -> list[Format]:
 
 
 def format_of(path: Path) -> Format | None:
-    name = path.name.lower()
+    name = f".{path.name.lower()}"  # as in frag.glsl, a suffix may be the whole name
     own = next((each for each in _BUILT_IN.values() if name.endswith(each.suffixes)), None)
     return own or next((each for each in plugin_formats() if name.endswith(each.suffixes)), None)
 

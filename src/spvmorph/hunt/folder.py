@@ -5,12 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
+from spvmorph import plugins
 from spvmorph.corpus.steering import Steering
+from spvmorph.errors import InputError
 from spvmorph.hunt.tasks import BatchResult
 from spvmorph.oracle import meter
 from spvmorph.report.publish import publish, read_totals
 from spvmorph.triage.buckets import Buckets
 from spvmorph.triage.finding import Files, Finding
+from spvmorph.triage.queue import TriageQueue
 from spvmorph.triage.store import Entry, Store
 
 # Seeds are set aside in the store before they are used, so many at a time.
@@ -23,6 +26,10 @@ class HuntFolder:
         self.totals, self.steering = read_totals(store, self.buckets), store.note("steering", Steering)
         self.buckets.on_bucket = self._on_bucket
         self.buckets.on_repeat = lambda bucket, times: self.steering.penalise(bucket.finding, times)
+        used = store.note("plug-ins", lambda names: {*map(str, names or ())})
+        if (missing := used - plugins.installed("kinds").keys()) and TriageQueue(self.buckets).to_shrink(True):
+            raise InputError(store.folder, f"its logs are yet to be shrunk, and need the plug-in {min(missing)}")
+        store.set_note("plug-ins", [*plugins.installed("kinds")])
         self.next_number = self.totals.next_number
         self._tell = on_bucket
         self._origin, self._cpu_mark = time.monotonic() - self.totals.seconds, time.process_time()

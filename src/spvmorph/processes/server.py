@@ -68,7 +68,7 @@ class Server:
         process = self._process
         assert process
         try:
-            for _ in process.watch(self.connection, timeout, self._memory_mib):
+            for _ in process.watch(self.connection.fileno(), timeout, self._memory_mib):
                 if not isinstance(answer := self.connection.recv(), int):
                     break
                 process.groups.append(answer)

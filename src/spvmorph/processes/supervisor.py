@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import shutil
 import subprocess
 import tempfile
@@ -11,8 +12,6 @@ import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from spvmorph.errors import OutOfServiceError
@@ -69,27 +68,30 @@ class Process:
     def finish(self, timeout: float) -> int:
         """Its exit status. Raises StoppedError after so many seconds by the clock."""
         # Popen's own time-out polls, which would add up to 50 ms to every run.
-        exited, told = Pipe(duplex=False)
+        exited, told = os.pipe()
+        self._cleanup.callback(os.close, exited)
 
         def tell() -> None:
-            with told:
-                self.popen.wait()
+            self.popen.wait()
+            os.close(told)
 
         threading.Thread(target=tell, daemon=True).start()
-        with exited:
-            next(self.watch(exited, timeout))
+        next(self.watch(exited, timeout))
         return self.popen.wait()
 
-    def watch(self, connection: Connection, timeout: float, memory_mib: int | None = None) -> Iterator[None]:
-        """Yields whenever the connection can be read. Raises StoppedError once the process is past a limit.
+    def watch(self, descriptor: int, timeout: float, memory_mib: int | None = None) -> Iterator[None]:
+        """Yields whenever the descriptor can be read. Raises StoppedError once the process is past a limit.
 
         With a cap on memory its usage is read, and time spent waiting for a core then does not count: a loaded
         machine makes no hangs.
         """
         idle, last, pause = 0.0, time.monotonic(), min(_POLL_SECONDS, timeout)
+        poll = select.poll()
+        for each in (descriptor, self._output):
+            poll.register(each, select.POLLIN)
         while True:
-            ready = wait([connection, self._output], max(0, last + pause - time.monotonic()))
-            if connection in ready:
+            ready = dict(poll.poll(1000 * max(0, last + pause - time.monotonic())))
+            if descriptor in ready:
                 yield
             elif ready:
                 self._read_output()

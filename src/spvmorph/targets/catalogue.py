@@ -32,7 +32,9 @@ _BUILT_IN = {
     "naga": ("wgpu's translator", "translators.naga:open_naga"),
     "worst-gpu": ("lavapipe, made to take Vulkan's freedoms; tests spvmorph", "executors.worst_gpu:open_worst_gpu"),
 }
-_WITH_ARGUMENT = {"vulkan": "executors.vulkan.installed:open_named", "spirv-opt": _BUILT_IN["spirv-opt"][1]}
+_WITH_ARGUMENT = {"vulkan": "executors.vulkan.installed:open_named"} | {
+    name: _BUILT_IN[name][1] for name in ("spirv-opt", "spirv-cross")
+}
 _COMMANDS = {
     "compiler": "command:CommandCompiler", "translator": "command:CommandTranslator",
     "runner": "command:CommandRunner", "amber": "executors.amber.command:AmberCommand",
@@ -51,7 +53,7 @@ class Listing(NamedTuple):
 
 
 def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Pipeline:
-    """`spec` is a name, `spirv-opt:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file or a `Pipeline.spec`."""
+    """`spec` is a name, `TOOL:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file or a `Pipeline.spec`."""
     given = describe(spec)
     described = replace(
         given, env=given.env | dict(environment or {}), target=_anchored(given.target, given),
@@ -79,7 +81,7 @@ def _components(described: Description) -> Any:
         return _resolved(_BUILT_IN[described.target][1])(described)
     if described.target in added:
         return plugins.load(added[described.target])(described)
-    names, forms = ", ".join([*_BUILT_IN, *added]), "spirv-opt:PROGRAM, vulkan:ICD_FILE, vulkan:DEVICE or FILE.toml"
+    names, forms = ", ".join([*_BUILT_IN, *added]), "TOOL:PROGRAM, vulkan:ICD_FILE, vulkan:DEVICE or FILE.toml"
     raise SpvmorphError(f"there is no target {described.target!r}; give one of {names}, or {forms}")
 
 

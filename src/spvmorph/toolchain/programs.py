@@ -6,17 +6,21 @@ import os
 import sys
 from collections.abc import Sequence
 
-from spvmorph.errors import MalformedError, MissingToolError
+from spvmorph.errors import InputError, MalformedError, MissingToolError
 
 _TIME_LIMIT_SECONDS = 120
 # Each program's package in Debian and in conda-forge.
 _PACKAGES = {"glslangValidator": ("glslang-tools", "glslang"), "spirv-cross": ("spirv-cross", "spirv-cross")}
 
 
-def find_program(name: str) -> str:
-    """The program of that name beside this Python, or else on PATH."""
+def find_program(name: str, build: str = "") -> str:
+    """The user's own `build` of it; else the program of that name beside this Python, or on PATH."""
     import shutil
 
+    if build:
+        if (found := shutil.which(build)) is None:
+            raise InputError(build, "no such program, or it is not executable")
+        return os.path.abspath(found)
     found = shutil.which(name, path=os.pathsep.join([os.path.join(sys.prefix, "bin"), *os.get_exec_path()]))
     if found is None:
         debian, conda = _PACKAGES.get(name, ("spirv-tools", "spirv-tools"))

@@ -23,9 +23,9 @@ _REFUSAL = re.compile(r"^(?:SPIRV-Cross threw an exception|There was a compiler 
 _LEFT_OUT = re.compile(r"// unimplemented .*")
 
 
-def open_spirv_cross(described: Description) -> list[Component]:
+def open_spirv_cross(described: Description, program: str = "") -> list[Component]:
     launcher = Launcher(described)
-    return [SpirvCross(find_program("spirv-cross"), launcher), Glslang(launcher)]
+    return [SpirvCross(find_program("spirv-cross", program), launcher), Glslang(launcher)]
 
 
 class SpirvCross(Translator):

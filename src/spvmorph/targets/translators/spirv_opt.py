@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from spvmorph.errors import InputError, MissingToolError, SpvmorphError
+from spvmorph.errors import MissingToolError, SpvmorphError
 from spvmorph.inputs.job import Job
 from spvmorph.targets.component import Component, Translator
 from spvmorph.targets.crashes import cause_in, crash, one_line
@@ -44,9 +44,7 @@ _REFUSAL = re.compile(
 
 
 def open_optimiser(described: Description, program: str = "") -> list[Component]:
-    if (found := shutil.which(program) if program else find_program("spirv-opt")) is None:
-        raise InputError(program, "no such program, or it is not executable")
-    return [SpirvOpt(os.path.abspath(found), Launcher(described))]
+    return [SpirvOpt(find_program("spirv-opt", program), Launcher(described))]
 
 
 def open_system_optimiser(described: Description) -> list[Component]:
