@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from spvmorph.errors import InputError, SpvmorphError
+from spvmorph.formats.format import Reading
 from spvmorph.generate.donors import lazy_donors
 from spvmorph.generate.references import load_reference
 from spvmorph.generate.variant import Recipe, freedom_allowing, generate, known_kinds
 from spvmorph.toolchain.shader import Shader, bundled_shaders, shader_from_binary
+from spvmorph.toolchain.validator import OPTIONS
 from spvmorph.transforms import log as logs
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import noteworthy_steps, replay_validated
@@ -46,9 +48,22 @@ class Variant(NamedTuple):
         logs.write_variant(Path(path), self.binary, self.steps)
 
 
-def load(path: AnyPath, *, target_env: str | None = None, job: AnyPath | None = None) -> Reference:
-    """A binary, assembly or GLSL, with the facts beside it and, given a job file, those that hold for its inputs."""
-    return load_reference(Path(path), target_env, None if job is None else Path(job))
+def load(
+    path: AnyPath,
+    *,
+    target_env: str | None = None,
+    job: AnyPath | None = None,
+    entry_point: str | None = None,
+    includes: Iterable[AnyPath] = (),
+    defines: Iterable[str] = (),
+    validator_options: Iterable[str] = (),
+) -> Reference:
+    """A shader in any format, with the facts beside it and, given a job file, those that hold for its inputs."""
+    rules = tuple(name.removeprefix("--") for name in validator_options)
+    if unknown := {*rules} - OPTIONS.keys():
+        raise SpvmorphError(f"the validator has no option {min(unknown)!r}; it has {', '.join(OPTIONS)}")
+    job_file, folders = None if job is None else Path(job), tuple(map(Path, includes))
+    return load_reference(Path(path), Reading(job_file, entry_point, target_env, folders, tuple(defines), rules))
 
 
 def read_log(path: AnyPath) -> list[Step]:
@@ -98,13 +113,19 @@ def run(
     job: AnyPath | None = None,
 ) -> Trace:
     """Run the reference, or a variant of it, on the reference's inputs. The target is started for this call."""
+    from dataclasses import replace
+
+    from spvmorph.formats.entries import vulkan_complaint
     from spvmorph.generate.job_facts import settled_job
+    from spvmorph.inputs.job import NOT_FOR_DRIVERS
     from spvmorph.targets.catalogue import open_target
 
     shader = reference.shader
     if isinstance(variant, bytes):
         shader = shader_from_binary(Path("the variant"), variant, None, shader.validator.options)
     inputs, _ = settled_job(reference, None if job is None else Path(job))
+    if complaint := vulkan_complaint(reference.shader):
+        inputs = replace(inputs, unrunnable=f"{NOT_FOR_DRIVERS}: {complaint}")
     with open_target(target) as opened:
         return opened.run(variant.binary if isinstance(variant, Variant) else shader.binary, inputs)
 

@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_log(parser)
     shared.add_sound(parser)
     shared.add_job(parser)
+    shared.add_validator_options(parser)
 
 
 def run(options: Namespace) -> int:

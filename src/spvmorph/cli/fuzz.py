@@ -18,7 +18,7 @@ from spvmorph.transforms.log import log_schema, write_variant
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("shaders", nargs="+", type=Path, metavar="IN", help="SPIR-V binaries, assembly or GLSL")
+    parser.add_argument("shaders", nargs="+", type=Path, metavar="IN", help=shared.SHADER_HELP)
     shared.add_output(parser, "the module to write, with its logs beside it; with --count, a folder")
     parser.add_argument("--seed", type=shared.natural, metavar="N", help="the first seed; drawn by default")
     parser.add_argument("--count", type=shared.positive, metavar="N", help="make N variants of each IN")
@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     shared.add_environment(parser)
     shared.add_job(parser)
+    shared.add_validator_options(parser)
 
 
 def _allowances(text: str) -> list[str]:

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         nargs="*",
         metavar="IN",
-        help="shaders, or folders of .spv files; else the bundled ones",
+        help="shaders, or folders of them; else the bundled ones",
     )
     add("--out", "-o", type=Path, required=True, metavar="DIR", help="the hunt's folder; a hunt that is there goes on")
     add(
@@ -60,7 +60,7 @@ def run(options: Namespace) -> int:
         seconds=None if limit == float("inf") else limit, variants=options.variants, timeout=options.timeout,
         seed=options.seed, jobs=options.jobs, scheduler=options.scheduler, known=options.known, job=options.job,
         entry_point=options.entry_point, target_env=options.target_env, only=options.only, steps=options.steps,
-        steer=not options.no_steer,
+        steer=not options.no_steer, includes=options.includes, defines=options.defines,
     )  # fmt: skip
     with Display(plan) as display:
         handlers = {each: signal.signal(each, display.stop) for each in (signal.SIGINT, signal.SIGTERM)}

@@ -7,29 +7,47 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from spvmorph.errors import SpvmorphError
+from spvmorph.formats.format import Reading
 from spvmorph.generate.references import load_reference
 from spvmorph.generate.variant import known_kinds
 from spvmorph.plugins import PluginError
-from spvmorph.toolchain.validator import ENVIRONMENTS
+from spvmorph.toolchain.validator import ENVIRONMENTS, OPTIONS
 from spvmorph.transforms.reference import Reference
 
+SHADER_HELP = "SPIR-V, assembly, GLSL, HLSL, Slang, WGSL, an Amber test or a Fossilize archive"
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 # Timers overflow beyond about this.
 _MOST_SECONDS = 4_000_000
 
 
 def add_shader(parser: ArgumentParser) -> None:
-    parser.add_argument("shader", type=Path, metavar="IN", help="a SPIR-V binary, SPIR-V assembly or GLSL")
+    parser.add_argument("shader", type=Path, metavar="IN", help=SHADER_HELP)
     add_environment(parser)
 
 
 def add_environment(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    """How shaders are compiled and validated."""
+    add = parser.add_argument
+    add(
         "--target-env",
         choices=ENVIRONMENTS,
         metavar="ENV",
         help="validate for this, such as vulkan1.2; by default, for the Vulkan that the module's version implies",
     )
+    add("-I", dest="includes", type=Path, action="append", default=[], metavar="DIR", help="look for includes here")
+    add("-D", dest="defines", type=_define, action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
+
+
+def _define(text: str) -> str:
+    if not re.match(r"[A-Za-z_]\w*($|[=(])", text):
+        raise ArgumentTypeError(f"expected NAME or NAME=VALUE, not {text!r}")
+    return text
+
+
+def add_validator_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("the validator's options, as spirv-val has them")
+    for name in OPTIONS:
+        group.add_argument(f"--{name}", dest="validator_options", action="append_const", const=name)
 
 
 def add_log(parser: ArgumentParser) -> None:
@@ -42,7 +60,7 @@ def add_output(parser: ArgumentParser, meaning: str = "the module to write; its 
 
 def add_job(parser: ArgumentParser) -> None:
     parser.add_argument("--job", type=Path, metavar="FILE", help="a job file that sets the shader's inputs")
-    parser.add_argument("--entry-point", metavar="NAME", help="the entry point, if the module has several")
+    parser.add_argument("--entry-point", metavar="NAME", help="the entry point or shader, if the file has several")
 
 
 def add_sound(parser: ArgumentParser) -> None:
@@ -50,7 +68,14 @@ def add_sound(parser: ArgumentParser) -> None:
 
 
 def reference_of(path: Path, options: Namespace) -> Reference:
-    return load_reference(path, options.target_env, options.job, options.entry_point)
+    return load_reference(path, reading_of(options))
+
+
+def reading_of(options: Namespace) -> Reading:
+    rules = tuple(getattr(options, "validator_options", None) or ())
+    return Reading(
+        options.job, options.entry_point, options.target_env, (*options.includes,), (*options.defines,), rules
+    )
 
 
 def natural(text: str) -> int:

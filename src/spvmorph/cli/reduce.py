@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from spvmorph.cli.options import add_job, add_output, add_shader
+from spvmorph.cli.options import add_job, add_output, add_shader, add_validator_options, reading_of
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.errors import InputError
 from spvmorph.files import spare_inputs, write_whole
-from spvmorph.formats.loading import open_shader
+from spvmorph.formats.loading import read_case, shader_of
 from spvmorph.ir.grammar import op
 from spvmorph.shrink.command import Extras
 from spvmorph.shrink.reduce import Reduced, reduce_module
@@ -35,16 +35,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         f" inputs ({_JOB}) and right result ({_EXPECTED}) beside it",
     )
     add_job(parser)
+    add_validator_options(parser)
     add_test(parser)
 
 
 def run(options: Namespace) -> int:
-    if options.allow_undefined and (options.job or options.entry_point):
-        options.usage_error("--job and --entry-point have no use with --allow-undefined")
+    if options.allow_undefined and options.job:
+        options.usage_error("--job has no use with --allow-undefined")
     test, output = command_test(options), options.output
     if options.well_defined and (output.suffix in (_JOB, _EXPECTED) or not output.name):
         raise InputError(output, f"a {_JOB} and an {_EXPECTED} file go beside the module; end its name in .spv")
-    shader, guard = open_shader(options.shader, options.target_env), None
+    case = read_case(options.shader, reading := reading_of(options))
+    shader, guard, options.entry_point = shader_of(options.shader, case, reading), None, case.entry_point
     if options.well_defined:
         guard, test.extras = _judge(shader, options)
         spare_inputs(map(output.with_suffix, (_JOB, _EXPECTED)), [shader.path, options.job or shader.path])

@@ -8,22 +8,20 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from spvmorph.cli.options import add_job, add_shader, add_variables, timeout
+from spvmorph.cli.options import add_job, add_shader, add_variables, reading_of, timeout
+from spvmorph.cli.running import NOTHING_COMPARED_STATUS, UNDEFINED_STATUS, asked_files, failure_of
 from spvmorph.errors import InputError
 from spvmorph.files import write_whole
+from spvmorph.formats.entries import Entry, entries_of
+from spvmorph.formats.loading import AMBER, format_of, read_cases
 from spvmorph.generate.job_facts import settled_job
-from spvmorph.inputs.job import Job
-from spvmorph.inputs.job_file import job_text
-from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.pipeline import Pipeline
 from spvmorph.targets.records import DEFAULT_TIMEOUT, Options, Trace
-from spvmorph.transforms.reference import Reference, open_reference
-
-_UNDEFINED_STATUS = 3
-# As `git bisect run` takes it.
-_NOTHING_COMPARED_STATUS = 125
+from spvmorph.transforms.reference import with_facts_beside
+from spvmorph.wording import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,18 +52,34 @@ def run(options: Namespace) -> int:
     outputs = [os.path.realpath(path) for path in (options.dump, options.save_job, options.amber) if path]
     if any(outputs.count(path) > 1 for path in outputs if path != os.devnull):
         options.usage_error("--dump, --save-job and --amber each need a file of their own")
-    reference = open_reference(options.shader, options.target_env)
-    binary = reference.shader.binary
+    path, reading = options.shader, reading_of(options)
+    if format_of(path) == AMBER and not (options.entry_point or options.job):
+        from spvmorph.cli.run_amber import run_test
+
+        return run_test(options, reading)
+    entries = [entry for case in read_cases(path, reading) for entry in entries_of(path, case, reading)]
+    if entries[1:] and outputs:
+        names = ", ".join(entry.name for entry in entries[:8]) + (", ..." if entries[8:] else "")
+        raise InputError(path, f"it has several entry points ({names}): choose one with --entry-point")
+    statuses = set()
     with open_target(options.target, dict(options.env)) as target:
-        job, expected = settled_job(reference, options.job, options.entry_point)
-        if options.check and isinstance(expected, NoResultError):
-            if isinstance(expected, UndefinedBehaviourError):
-                return _fail(options, f"undefined behaviour on reference: {expected}", _UNDEFINED_STATUS)
-            return _cannot_compare(options, f"the interpreter has no result to check against: {expected}")
-        files = {options.save_job: job_text(job).encode()} if options.save_job else {}
-        if options.amber:
-            files[options.amber] = _amber_test(reference, job, expected).encode()
-        trace = target.run(binary, job, Options(options.timeout, options.passes))
+        for entry in entries:
+            if entries[1:]:
+                print(f"{printable(entry.name)}:", flush=True)
+                options.shader = f"{path}:{printable(entry.name)}"
+            statuses.add(_run_entry(options, entry, target))
+    return min(statuses - {0}, default=0)
+
+
+def _run_entry(options: Namespace, entry: Entry, target: Pipeline) -> int:
+    reference, binary = with_facts_beside(entry.shader), entry.shader.binary
+    job, expected = settled_job(reference, entry.job_file, entry.entry_point, entry.job_text)
+    if options.check and isinstance(expected, NoResultError):
+        if isinstance(expected, UndefinedBehaviourError):
+            return _fail(options, f"undefined behaviour on reference: {expected}", UNDEFINED_STATUS)
+        return _cannot_compare(options, f"the interpreter has no result to check against: {expected}")
+    files = asked_files(options, binary, job, expected)
+    trace = target.run(binary, job, Options(options.timeout, options.passes))
     if trace.status == "ok" and trace.outputs is None and (options.dump or options.check):
         cause = (trace.downstream or trace).message or f"{target.name} only compiles"
         if options.check:
@@ -75,9 +89,9 @@ def run(options: Namespace) -> int:
         files[options.dump] = trace.outputs.raw()
     write_whole(files)
     if trace.status == "unsupported" and options.check:
-        return _cannot_compare(options, _failure(trace, target.name))
+        return _cannot_compare(options, failure_of(trace, target.name))
     if trace.status != "ok":
-        return _fail(options, _failure(trace, target.name), _UNDEFINED_STATUS if trace.status == "undefined" else 1)
+        return _fail(options, failure_of(trace, target.name), UNDEFINED_STATUS if trace.status == "undefined" else 1)
     if options.check and isinstance(expected, Expected):
         if not expected.compared_share:
             return _cannot_compare(options, "it has no output that all devices must agree on")
@@ -95,23 +109,7 @@ def _fail(options: Namespace, message: str, status: int) -> int:
 
 
 def _cannot_compare(options: Namespace, cause: str) -> int:
-    return _fail(options, f"nothing can be compared: {cause}", _NOTHING_COMPARED_STATUS)
-
-
-def _amber_test(reference: Reference, job: Job, expected: Expected | NoResultError) -> str:
-    from spvmorph.targets.executors.amber.script import amber_script
-
-    try:
-        if isinstance(expected, NoResultError):
-            raise expected
-        return amber_script(reference.shader.binary, job, expected)
-    except (NoResultError, UnrunnableError) as error:
-        raise InputError(reference.shader.path, f"no Amber test can be written: {error}") from None
-
-
-def _failure(trace: Trace, target: str) -> str:
-    heading = {"undefined": "undefined behaviour", "invalid": "invalid output"}.get(trace.status, trace.status)
-    return "\n  in ".join([f"{heading} on {target}: {trace.message}", *trace.tested.frames])
+    return _fail(options, f"nothing can be compared: {cause}", NOTHING_COMPARED_STATUS)
 
 
 def _print_results(trace: Trace) -> None:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from spvmorph.cli.options import add_job, add_log, add_output, add_shader, reference_of
+from spvmorph.cli.options import add_job, add_log, add_output, add_shader, add_validator_options, reference_of
 from spvmorph.cli.searching import Search, add_test, command_test
 from spvmorph.shrink.command import CommandTest
 from spvmorph.shrink.log import Shrunk, shrink_log
@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_log(parser)
     add_output(parser)
     add_job(parser)
+    add_validator_options(parser)
     add_test(parser)
 
 

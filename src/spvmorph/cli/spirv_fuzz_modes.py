@@ -12,7 +12,7 @@ from typing import NamedTuple
 from spvmorph.cli.variants import replay_to_file, warn_of_faults, warn_of_ignored_facts
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, write_whole
-from spvmorph.formats.loading import read_binary
+from spvmorph.formats.loading import read_case
 from spvmorph.generate.donors import donor_paths
 from spvmorph.generate.schedule import STRATEGIES
 from spvmorph.generate.variant import Recipe, generate
@@ -96,7 +96,7 @@ def run(request: Request) -> int:
 
 def _open(path: Path, validator_options: tuple[str, ...]) -> Shader:
     """Khronos's tool asks only that a module be valid SPIR-V, so one that is not fit for Vulkan is taken too."""
-    binary = read_binary(path)
+    binary = read_case(path).binary
     try:
         return shader_from_binary(path, binary, None, validator_options)
     except InputError:

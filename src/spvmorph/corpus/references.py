@@ -2,37 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
-from spvmorph.errors import InputError
-from spvmorph.files import blaming, read_text
-from spvmorph.formats.loading import open_shader, plugin_formats, read_cases
-from spvmorph.generate.donors import donor_paths
-from spvmorph.inputs.job_file import shader_job_beside
-from spvmorph.inputs.make import make_job
+from spvmorph.corpus.sources import Sources, read_donors
+from spvmorph.formats.format import Reading
 from spvmorph.oracle.source import Source
-from spvmorph.toolchain.shader import BUNDLED, shader_from_binary
-from spvmorph.transforms.facts.file import facts_schema
-from spvmorph.transforms.reference import with_facts_beside
-from spvmorph.triage.store import BUCKETS, OWN_FAULTS
-from spvmorph.wording import printable
+from spvmorph.toolchain.shader import BUNDLED
+
+__all__ = ["Corpus", "Member", "Reading"]
 
 # Weights are drawn for so many references at a time, so that a choice costs the same however many there are.
 _SHORTLIST = 12
-
-
-class Reading(NamedTuple):
-    """The options that bear on every reference."""
-
-    job: Path | None = None
-    entry_point: str | None = None
-    target_env: str | None = None
 
 
 @dataclass
@@ -50,25 +33,33 @@ class Member:
 
 
 class Corpus:
-    """A bad file that the user named is an error. One that lies in a folder is set aside."""
-
-    def __init__(self, references: Sequence[Path], donors: Sequence[Path] | None, out: Path, reading: Reading) -> None:
+    def __init__(
+        self,
+        references: Sequence[Path],
+        donors: Sequence[Path] | None,
+        out: Path,
+        reading: Reading,
+        on_notice: Callable[[str], None] = lambda text: None,
+    ) -> None:
         """`out` is the hunt's folder, whose findings are no references."""
-        self._refused: dict[Path, InputError] = {}
-        places = references or [BUNDLED]
-        sources = self._read(places, partial(_references_in, out=out), partial(_read_references, reading=reading))
-        if not sources:
-            raise next(iter(self._refused.values()), InputError(places[0], "holds no .spv files"))
-        self.members = [Member(source) for source in sources]
-        self.donors = self._read([BUNDLED] if donors is None else donors, donor_paths, _read_donor)
-        self._untried: list[Member] | None = None
+        # Those that are read so far.
+        self.members: list[Member] = []
+        self._member_of: dict[int, Member] = {}
+        self._sources = Sources(references or [BUNDLED], out, reading, self._add, on_notice if references else None)
+        self.donors = read_donors([BUNDLED] if donors is None else donors, self._sources.refused)
+
+    @property
+    def size(self) -> int:
+        """A file that is not yet read counts as one reference."""
+        return len(self.members) + self._sources.unread
+
+    def _add(self, source: Source) -> None:
+        self.members.append(self._member_of.setdefault(id(source), Member(source)))
 
     def choose(self, builds: Sequence[tuple[str, str]], weigh: Callable[[str], float], random: Random) -> Member | None:
         """Each reference once, and then by weight. None if none can serve any of these targets."""
-        if self._untried is None:
-            self._untried = random.sample(self.members, len(self.members))
-        if self._untried:
-            return self._untried.pop()
+        if untried := self._sources.draw(random):
+            return self._member_of[id(untried)]
         for pool in (random.choices(self.members, k=_SHORTLIST), self.members):
             if usable := [member for member in pool if any(map(member.suits, builds))]:
                 return random.choices(usable, [weigh(member.source.name) for member in usable])[0]
@@ -76,67 +67,8 @@ class Corpus:
 
     def set_aside(self) -> list[dict[str, str]]:
         """Each reference that is not hunted with, on one target or on all, and why."""
-        rows = [(_one_line(str(path)), "", _one_line(_reason(path, error))) for path, error in self._refused.items()]
+        rows = [(name, "", reason) for name, reason in self._sources.refused.items()]
         for member in self.members:
             rows += [(member.source.name, "", member.unfit)]
             rows += [(member.source.name, target, reason) for (target, _), reason in member.checked.items()]
         return [{"reference": name, "target": target, "reason": reason} for name, target, reason in rows if reason]
-
-    def _read(
-        self, places: Iterable[Path], paths_in: Callable[[Path], list[Path]], read: Callable[[Path], list[Source]]
-    ) -> list[Source]:
-        sources: dict[Path, list[Source]] = {}
-        for place in places:
-            for path in paths_in(place):
-                try:
-                    sources[path.resolve()] = read(path)
-                except InputError as error:
-                    if not place.is_dir():
-                        raise
-                    self._refused[path] = error.with_traceback(None)
-        # Shaders from several folders often share a name.
-        named = [(path, source) for path, each in sources.items() for source in each]
-        uses = Counter(source.name for _, source in named)
-        return [
-            source._replace(name=_one_line(str(path.parent / source.name) if uses[source.name] > 1 else source.name))
-            for path, source in named
-        ]
-
-
-def _one_line(text: str) -> str:
-    return printable(text, kept="")
-
-
-def _reason(path: Path, error: InputError) -> str:
-    """The fault may lie in another file, such as its facts or its job."""
-    return error.cause if error.path == path else str(error)
-
-
-def _references_in(place: Path, out: Path) -> list[Path]:
-    with blaming(place):
-        if not place.is_dir():
-            return [place]
-        ours = {out.resolve() / name for name in (BUCKETS, OWN_FAULTS)} - {place.resolve(), *place.resolve().parents}
-        suffixes = (".spv", *(suffix for each in plugin_formats() for suffix in each.suffixes))
-        found = (path for path in place.rglob("*") if path.name.endswith(suffixes) and path.is_file())
-        return sorted(path for path in found if ours.isdisjoint(path.resolve().parents))
-
-
-def _read_references(path: Path, reading: Reading) -> list[Source]:
-    job_file, sources = reading.job or shader_job_beside(path), []
-    for case in read_cases(path, reading.target_env):
-        reference = with_facts_beside(shader_from_binary(path, case.binary, reading.target_env))
-        shader, entry_point = reference.shader, reading.entry_point or case.entry_point
-        if job_file or entry_point:
-            # Here its faults can still be told with the file's name.
-            with blaming(path):
-                make_job(shader.module, reference.uniform_values, job_file, entry_point)
-        name, facts = f"{path.name}:{case.name}" if case.name else path.name, facts_schema().to_json(reference.facts)
-        settings = read_text(job_file) if job_file else case.job_file
-        sources.append(Source(name, shader.binary, shader.validator, facts, settings, entry_point))
-    return sources
-
-
-def _read_donor(path: Path) -> list[Source]:
-    shader = open_shader(path)
-    return [Source(path.name, shader.binary, shader.validator, facts_schema().to_json(()))]

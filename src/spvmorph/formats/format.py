@@ -1,4 +1,4 @@
-"""What every format is."""
+"""What a format gives, and what a plug-in's format is."""
 
 from __future__ import annotations
 
@@ -7,6 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_SHADER_BYTES = 32 << 20
+
+
+class Reading(NamedTuple):
+    """The user's options that bear on reading a file."""
+
+    job: Path | None = None
+    entry_point: str | None = None
+    target_env: str | None = None
+    # For a source's preprocessor. A define is NAME or NAME=VALUE.
+    includes: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    # The validator's.
+    options: tuple[str, ...] = ()
 
 
 class TestCase(NamedTuple):

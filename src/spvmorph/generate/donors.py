@@ -9,17 +9,17 @@ from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_bytes, read_text
-from spvmorph.formats.loading import format_of, open_shader, read_binary
+from spvmorph.formats.loading import BINARY, format_of, read_case
 from spvmorph.ir.binary import is_binary
-from spvmorph.toolchain.shader import Shader, parse_shader
+from spvmorph.toolchain.shader import Shader, parse_shader, shader_from_binary
 from spvmorph.toolchain.validator import Validator, validator_for
 
 
 def donor_paths(source: Path) -> list[Path]:
-    """A folder's `.spv` files, one shader, or the shaders that a text file lists, one a line."""
+    """A folder's binaries, one shader, or the shaders that a text file lists, one a line."""
     if source.is_dir():
         with blaming(source):
-            return sorted(path for path in source.iterdir() if path.suffix == ".spv")
+            return sorted(path for path in source.iterdir() if format_of(path) == BINARY and path.suffix != ".spv_orig")
     if format_of(source) or is_binary(read_bytes(source)):
         return [source]
     paths = []
@@ -38,7 +38,7 @@ def checked_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:
     """Validated now, so that a bad one is refused whatever the seed, and parsed when first drawn."""
     donors: list[Callable[[], Shader]] = []
     for path in paths:
-        binary = read_binary(path)
+        binary = read_case(path).binary
         with blaming(path):
             validator = validator_for(binary)
         donors.append(cache(partial(_parsed, path, binary, validator)))
@@ -50,4 +50,9 @@ def _parsed(path: Path, binary: bytes, validator: Validator) -> Shader:
 
 
 def lazy_donors(paths: Iterable[Path]) -> list[Callable[[], Shader]]:
-    return [cache(partial(open_shader, path)) for path in paths]
+    return [cache(partial(open_donor, path)) for path in paths]
+
+
+def open_donor(path: Path) -> Shader:
+    """It must be fit for Vulkan, since its code goes into variants that are."""
+    return shader_from_binary(path, read_case(path).binary)

@@ -7,8 +7,9 @@ from pathlib import Path
 from spvmorph.errors import InputError
 from spvmorph.files import blaming
 from spvmorph.inputs.job import Job
-from spvmorph.inputs.job_file import shader_job_beside
-from spvmorph.inputs.make import holds_uniform, make_job
+from spvmorph.inputs.job_file import parse_settings, read_settings, shader_job_beside
+from spvmorph.inputs.make import holds_uniform, job_with
+from spvmorph.inputs.settings import Settings
 from spvmorph.interpret.facts import automatic_facts
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.interpret.settle import settle
@@ -30,18 +31,24 @@ def with_job_facts(reference: Reference, job: Job, expected: Expected | None) ->
 
 
 def settled_job(
-    reference: Reference, job_file: Path | None = None, entry_point: str | None = None
+    reference: Reference, job_file: Path | None = None, entry_point: str | None = None, job_text: str | None = None
 ) -> tuple[Job, Expected | NoResultError]:
     """The reference's inputs, with its result on them or the reason that there is none.
 
     The interpreter chooses among made-up inputs whatever the target, so that all targets get the same ones.
+    `job_text` is that of a job file which is read already, or which the shader's own file holds.
     """
     shader = reference.shader
-    job_file = job_file or shader_job_beside(shader.path)
+    if job_text is None:
+        job_file = job_file or shader_job_beside(shader.path)
+    with blaming(job_file or shader.path):
+        settings = (
+            parse_settings(job_text) if job_text is not None else read_settings(job_file) if job_file else Settings()
+        )
 
     def job_for(attempt: int) -> Job:
         with blaming(shader.path):
-            return make_job(shader.module, reference.uniform_values, job_file, entry_point, attempt)
+            return job_with(shader.module, settings, reference.uniform_values, entry_point, attempt, job_file)
 
     try:
         return settle(shader.module, job_for)

@@ -44,7 +44,8 @@ def hunt(plan: Plan, listener: Listener | None = None) -> Summary:
     if plugins.installed("kinds"):
         all_kinds()
     exporters()
-    corpus = Corpus(plan.references, plan.donors, plan.out, Reading(plan.job, plan.entry_point, plan.target_env))
+    reading = Reading(plan.job, plan.entry_point, plan.target_env, tuple(plan.includes), tuple(plan.defines))
+    corpus = Corpus(plan.references, plan.donors, plan.out, reading, listener.on_notice)
     with closing(_open_pool(plan, name := uuid.uuid4().hex)) as pool:
         workers = Dispatcher(pool, plan, name, listener.on_notice)
         workers.wait_for_targets(listener.should_stop)
@@ -67,10 +68,10 @@ class _Loop:
         self._plan, self._corpus, self._workers, self._folder, self._listener = plan, corpus, workers, folder, listener
         self._buckets, self._totals, self._steering = folder.buckets, folder.totals, folder.steering
         self._queue, self._outages = TriageQueue(folder.buckets), Outages(listener.on_notice)
-        self._budget = Budget(plan, len(corpus.members))
+        self._budget = Budget(plan, corpus.size)
         if plan.seed is not None:
             self._totals.seed = plan.seed
-        self._totals.references = len(corpus.members)
+        self._totals.references = corpus.size
         self._random = Random(f"{self._totals.seed} {folder.next_number}")
         self._started, self._variants_before, self._cpu_before = (
             time.monotonic(),
@@ -252,6 +253,7 @@ class _Loop:
         passed = {name for member in self._corpus.members for (name, _), reason in member.checked.items() if not reason}
         self._totals.set_aside, self._totals.untested = self._corpus.set_aside(), self._outages.troubles(passed)
         self._totals.versions |= dict(each.build for each in self._workers.targets())
+        self._totals.references = self._corpus.size
         self._shares.clear()
         self._folder.publish()
 

@@ -19,7 +19,7 @@ DEFAULT_SECONDS = 80.0
 @dataclass(frozen=True)
 class Plan:
     out: Path
-    # Shaders, or folders of `.spv` files. The bundled shaders if empty.
+    # Shaders, or folders of them. The bundled shaders if empty.
     references: Sequence[Path] = ()
     # As `fuzz --donors` takes them. The bundled shaders if None.
     donors: Sequence[Path] | None = None
@@ -47,6 +47,8 @@ class Plan:
     job: Path | None = None
     entry_point: str | None = None
     target_env: str | None = None
+    includes: Sequence[Path] = ()
+    defines: Sequence[str] = ()
     # As in `Recipe`.
     only: Sequence[str] = ()
     steps: int | None = None

@@ -42,6 +42,7 @@ def check_sizes(workgroups: tuple[int, int, int], frame: tuple[int, int], vertic
 def check_job(job: Job) -> None:
     """The job agrees with itself."""
     check_sizes(job.workgroups, job.frame, job.vertices)
+    demand(0 <= job.depth <= 1, "depth must be from 0 to 1")
     for described in (job.buffers, job.images, job.samplers):
         places = {each.place for each in described}
         demand(len(places) == len(described), "a descriptor is given twice")
@@ -82,11 +83,14 @@ def check_fit(job: Job, interface: Interface) -> None:
     if job.unrunnable:
         return
     demand(not interface.unfit, f"the job cannot run this shader: {interface.unfit}")
+    demand(
+        job.pointees or interface.layouts.addresses.are_all_found, "the job has no memory for the shader's addresses"
+    )
     buffers, images = {each.place: each for each in job.buffers}, {each.place: each for each in job.images}
     for place, use in interface.buffers.items():
         buffer = buffers.get(place)
-        fits = buffer and buffer.kind == use.kind and len(buffer.data) >= use.shape.size_with(0)
-        demand(fits, f"the job lacks the shader's {use.kind} buffer of {use.shape.size_with(0)} bytes at {place}")
+        fits = buffer and buffer.kind == use.kind and len(buffer.data) >= use.shape.extent
+        demand(fits, f"the job lacks the shader's {use.kind} buffer of {use.shape.extent} bytes at {place}")
     for place, wanted in interface.images.items():
         image = images.get(place)
         given = image and (image.kind, image.dim, image.arrayed, image.samples > 1, FORMATS[image.format].kind)
@@ -94,7 +98,7 @@ def check_fit(job: Job, interface: Interface) -> None:
         demand(given == needed, f"the job lacks the shader's {wanted.kind} {wanted.dim} image at {place}")
     for place in interface.samplers:
         demand(any(each.place == place for each in job.samplers), f"the job lacks the shader's sampler at {place}")
-    pushed = interface.push_constants.size if interface.push_constants else 0
+    pushed = interface.push_constants.extent if interface.push_constants else 0
     demand(len(job.push_constants) >= pushed, f"the job lacks the shader's {pushed} bytes of push constants")
     for leaf in interface.inputs:
         demand(any(each.slot == leaf.slot for each in job.inputs), f"the job lacks the shader's input at {leaf.slot}")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from spvmorph.errors import MalformedError
 
 # GraphicsFuzz's shaders are written for its default frame.
 _FRAME = [256, 256]
+DEFAULT_TEXTURE_SIDE = 256
 
 
 def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
@@ -18,7 +21,7 @@ def is_shader_job(data: object) -> TypeGuard[dict[str, Any]]:
 
 
 def from_shader_job(data: dict[str, Any]) -> dict[str, Any]:
-    settings: dict[str, Any] = {"skip_unknown": True, "buffers": [], "images": []}
+    settings: dict[str, Any] = {"skip_unknown": True, "buffers": [], "uniforms": {}}
     if "$compute" not in data:
         settings["frame"] = _FRAME
     for name, entry in data.items():
@@ -42,10 +45,20 @@ def _add_entry(settings: dict[str, Any], name: str, entry: Any) -> None:
     elif name.startswith("$"):
         return  # such as $grid, which divides the frame into more triangles
     elif entry["func"].startswith("sampler"):
-        settings["images"].append({"binding": entry["binding"]})
+        if entry.get("texture", "DEFAULT") != "DEFAULT":
+            raise MalformedError(f"{name} has the texture {entry['texture']!r:.40}, and GraphicsFuzz has only DEFAULT")
+        settings["default_texture"] = True
     elif not entry["func"].startswith("glUniform"):
         raise MalformedError(f"{name} has the unknown func {entry['func']!r}")
     elif entry.get("push_constant"):
         settings["push_constants"] = {"values": entry["args"]}
-    else:
+    elif "binding" in entry:
         settings["buffers"].append({"binding": entry["binding"], "values": entry["args"]})
+    else:
+        settings["uniforms"][name] = entry["args"]
+
+
+def default_texture() -> bytes:
+    """In rgba8: red is x, green is x xor y, and blue is y."""
+    y, x = np.indices((DEFAULT_TEXTURE_SIDE, DEFAULT_TEXTURE_SIDE), np.uint8)
+    return np.stack([x, x ^ y, y, np.full_like(x, 255)], axis=-1).tobytes()

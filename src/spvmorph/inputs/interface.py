@@ -50,6 +50,11 @@ class _OnlyCompiledError(UnrunnableError):
     """A job can describe the descriptor, and cannot fill it."""
 
 
+class _ClashError(UnrunnableError):
+    def __init__(self, place: Place) -> None:
+        super().__init__(f"{place} is declared as two kinds of descriptor")
+
+
 class BufferUse(NamedTuple):
     kind: str
     writable: bool
@@ -93,6 +98,9 @@ class Interface:
         self.inputs: list[Leaf] = []
         self.outputs: list[Slot] = []
         self.local_size = (1, 1, 1)
+        # The descriptors that it uses, and each variable in use that is of another kind than its descriptor.
+        self.used: set[Place] = set()
+        self.clashing: list[int] = []
         self.shared_bytes = 0
         self._reached = set(callees_closure(module.function_by_id[entry.args[1]]))
         used = {variable: bool(self._uses(variable.id)) for variable in module.globals if variable.op == op.Variable}
@@ -102,6 +110,7 @@ class Interface:
                 self._add_variable(variable)
             except UnrunnableError as error:
                 if used[variable]:
+                    self.clashing += [variable.id] if isinstance(error, _ClashError) else []
                     self.cannot_run(str(error))
                     self.incomplete = self.incomplete or ("" if isinstance(error, _OnlyCompiledError) else str(error))
         self._even_out()
@@ -111,6 +120,10 @@ class Interface:
         except UnrunnableError as error:
             self.cannot_run(str(error))
             self.incomplete = self.incomplete or str(error)
+
+    @property
+    def writes_memory(self) -> bool:
+        return any(use.writable for use in self.buffers.values()) or any(use.writable for use in self.images.values())
 
     def cannot_run(self, reason: str, even_on_a_stored_job: bool = True) -> None:
         self.unrunnable = self.unrunnable or reason
@@ -140,21 +153,12 @@ class Interface:
         for capability in module.by_opcode[op.Capability]:
             if capability.args[0] in _UNSET_CAPABILITIES:
                 self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
-        self._note_address_casts()
+        if not self.layouts.addresses.are_all_found:
+            # A variant may hide where its reference's addresses come from, and the interpreter still checks each.
+            self.cannot_run("it makes addresses out of integers that no block holds", even_on_a_stored_job=False)
         if self.stage == "compute":
             x, y, z = local_size(module, entry, self.layouts.count)
             self.local_size = (x, y, z)
-
-    def _note_address_casts(self) -> None:
-        """A variant may turn a pointer into an integer and back, and its reference's job must still run it."""
-        module = self._module
-        ends = {
-            tuple(module.defs[end].op == op.TypePointer for end in (types.type_of(module, cast.args[0]), cast.type))
-            for opcode in (op.ConvertUToPtr, op.ConvertPtrToU, op.Bitcast)
-            for cast in module.by_opcode[opcode]
-        }
-        if (False, True) in ends:
-            self.cannot_run("it makes addresses out of integers", even_on_a_stored_job=(True, False) not in ends)
 
     def _add_variable(self, variable: Inst) -> None:
         module = self._module
@@ -174,10 +178,11 @@ class Interface:
             raise MalformedError(f"the shader has more than the limit of {MAX_DESCRIPTORS} descriptors")
         first = Place(decorations.get(Decoration.DescriptorSet, [0])[0], decorations[Decoration.Binding][0])
         places = [first._replace(element=element) for element in range(math.prod(lengths))]
+        self.used.update(places if self._uses(variable.id) else ())
         if held.op == op.TypeStruct:
             self._add_buffers(places, variable, held, decorations)
         elif first in self.buffers:
-            raise UnrunnableError(f"{first} is both a buffer and something else")
+            raise _ClashError(first)
         elif held.op == op.TypeAccelerationStructureKHR:
             self.acceleration_structures += places
             raise _OnlyCompiledError("it reads an acceleration structure")
@@ -202,7 +207,7 @@ class Interface:
         for place in places:
             known = self.buffers.get(place, use)
             if known.kind != use.kind or place in self.images or place in self.samplers:
-                raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
+                raise _ClashError(place)
             shape = max(known.shape, use.shape, key=lambda shape: shape.size_with(256))
             self.buffers[place] = BufferUse(use.kind, known.writable or use.writable, shape)
 
@@ -216,15 +221,16 @@ class Interface:
             use = self._image_use(image, decorations, True in compares, any("Fetch" in name for name in operations))
             for place in places:
                 if place in self.samplers and not use.takes_sampler:
-                    raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
+                    raise _ClashError(place)
                 known = self.images.setdefault(place, use)
                 if (known.kind, known.dim == "buffer") != (use.kind, use.dim == "buffer"):
-                    raise UnrunnableError(f"{place} is declared as two kinds of descriptor")
+                    raise _ClashError(place)
                 if known[:6] != use[:6] and self._uses(variable.id):
+                    self.clashing.append(variable.id)
                     self.cannot_run(f"{place} is declared as two kinds of image")
         if held.op == op.TypeSampler or (held.op == op.TypeSampledImage and use.dim != "buffer"):
             if not all(self.images[place].takes_sampler for place in places if place in self.images):
-                raise UnrunnableError(f"{places[0]} is declared as two kinds of descriptor")
+                raise _ClashError(places[0])
             self.samplers |= {place: True in compares or self.samplers.get(place, False) for place in places}
             if len(compares) > 1:
                 raise _OnlyCompiledError(f"the sampler at {places[0]} is used both to compare and not")

@@ -1,7 +1,7 @@
 """Everything that one run of a shader reads, and what it gives back.
 
 A fragment shader runs once for each pixel of the frame, under one front-facing triangle, with one sample.
-FragCoord is (x + 0.5, y + 0.5, 0.5, 1). PrimitiveId, Layer, ViewIndex, SampleId and ShadingRate are 0.
+FragCoord is (x + 0.5, y + 0.5, `depth`, 1). PrimitiveId, Layer, ViewIndex, SampleId and ShadingRate are 0.
 A vertex shader runs for VertexIndex 0 to `vertices` - 1. InstanceIndex, BaseVertex, BaseInstance, DrawIndex and
 ViewIndex are 0. All data is little-endian.
 """
@@ -21,6 +21,8 @@ from spvmorph.ir.stages import STAGES
 
 RUNNABLE_STAGES = ("compute", "fragment", "vertex")
 FRAGMENT_DEPTH = 0.5
+# How `Job.unrunnable` starts for a module that only tools may be given.
+NOT_FOR_DRIVERS = "it is not valid for Vulkan"
 # The `location` of a vertex shader's Position among its outputs.
 POSITION = 0xFFFF
 
@@ -170,6 +172,14 @@ class Job:
     # What the reference declares, to hold against a device's limits.
     local_size: tuple[int, int, int] = (1, 1, 1)
     shared_bytes: int = 0
+    depth: float = FRAGMENT_DEPTH
+    # The location and component of each stage output in which the reference leaves undefined values. No other may.
+    undefined_outputs: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def is_for_drivers(self) -> bool:
+        """False for a module that is valid SPIR-V and breaks a rule of Vulkan's. A driver may do anything with it."""
+        return not self.unrunnable.startswith(NOT_FOR_DRIVERS)
 
     def descriptor_kinds(self) -> dict[Place, str]:
         """The type of each descriptor, by Vulkan's name for it in lower case."""

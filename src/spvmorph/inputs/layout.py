@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.errors import MalformedError, SpvmorphError
+from spvmorph.inputs.addresses import Addresses
 from spvmorph.inputs.constants import Constant, specialised_constants
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
@@ -53,6 +54,15 @@ class Shape(NamedTuple):
         last = self.members[-1] if self.kind == "struct" and self.members else None
         return last if last and last.shape.kind == "array" and not last.shape.length else None
 
+    @property
+    def extent(self) -> int:
+        """Where its last number ends, which may be before its last padding. A runtime array has none."""
+        if self.kind == "struct":
+            return max((each.offset + each.shape.extent for each in self.members if each.shape.extent), default=0)
+        if self.members:
+            return (self.length - 1) * self.stride + self.members[0].shape.extent if self.length else 0
+        return self.size
+
     def size_with(self, runtime_length: int) -> int:
         tail = self.runtime_array
         return -(-(tail.offset + tail.shape.stride * runtime_length if tail else self.size) // 4) * 4
@@ -92,6 +102,10 @@ class Layouts:
     def constants(self) -> dict[int, Constant]:
         return specialised_constants(self._module, self._specialisation)
 
+    @cached_property
+    def addresses(self) -> Addresses:
+        return Addresses(self._module)
+
     def count(self, constant: int) -> int:
         """The value of a constant that gives a length or a size."""
         value = types.constant_bits(self._module, constant)
@@ -128,7 +142,8 @@ class Layouts:
     def pointee(self, pointer_type: int) -> Shape:
         """What an address leads to, as a block. Where the pointer may be indexed, that is a runtime array."""
         shape = self.shape(types.pointee(self._module, pointer_type))
-        if not shape.runtime_array and (stride := self._stride(pointer_type)):
+        stride = self._stride(pointer_type) or (shape.size_with(0) if pointer_type in self.addresses.stepped else 0)
+        if not shape.runtime_array and stride:
             # A stride may be shorter than what the pointer leads to, and is then of no use for indexing it.
             return Shape("struct", 0, (Member("", 0, repeat(shape, 0, stride)),)) if stride >= shape.size else shape
         return shape
@@ -164,8 +179,17 @@ class Layouts:
         for index, member_type in enumerate(self._module.defs[type_id].args):
             decorations = types.decorations_of(self._module, type_id, index)
             shape = self.shape(member_type, decorations, depth)
+            if pointer_type := self.addresses.members.get((type_id, index)):
+                shape, self.has_pointers = _as_pointers(shape, pointer_type), True
             members.append(Member(names.get(index, ""), decorations.get(Decoration.Offset, [0])[0], shape))
         return Shape("struct", max((each.offset + each.shape.size for each in members), default=0), tuple(members))
+
+
+def _as_pointers(shape: Shape, pointer_type: int) -> Shape:
+    """An integer of 64 bits or a pair of 32, or arrays of those."""
+    if not shape.members or (shape.length, shape.members[0].shape.size) == (2, 4):
+        return Shape("pointer", 8, type=pointer_type)
+    return shape._replace(members=(Member("", 0, _as_pointers(shape.members[0].shape, pointer_type)),))
 
 
 def repeat(element: Shape, length: int, stride: int) -> Shape:

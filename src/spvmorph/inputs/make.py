@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -15,8 +16,9 @@ from spvmorph.files import blaming
 from spvmorph.inputs import checks
 from spvmorph.inputs.checks import demand
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS, WORD_TYPES
+from spvmorph.inputs.graphicsfuzz import DEFAULT_TEXTURE_SIDE, default_texture
 from spvmorph.inputs.interface import BufferUse, ImageUse, Interface
-from spvmorph.inputs.job import Buffer, Image, Job, Place, Pointee, Sampler, StageInput, address_of
+from spvmorph.inputs.job import NOT_FOR_DRIVERS, Buffer, Image, Job, Place, Pointee, Sampler, StageInput, address_of
 from spvmorph.inputs.job_file import read_settings
 from spvmorph.inputs.layout import DETAIL, KIND, LETTERS, OFFSET, Shape, UnrunnableError, store
 from spvmorph.inputs.made_up import Values, hashed_words
@@ -34,6 +36,7 @@ from spvmorph.inputs.settings import (
     packed,
 )
 from spvmorph.ir.module import Module
+from spvmorph.ir.nodes import Inst
 
 # Set, binding, indices and words, as in `Reference.uniform_values`.
 UniformValue = tuple[int, int, Sequence[int], Sequence[int]]
@@ -67,21 +70,27 @@ def job_with(
     job_file: Path | None = None,
 ) -> Job:
     """As `make_job`, for settings that are read already. `job_file` is only named in errors."""
-    stored = settings.job
-    name = entry_point or (stored.entry_point if stored else settings.entry_point)
-    with blaming(job_file) if job_file and not entry_point and name is not None else nullcontext():
-        entry = entry_point_of(module, name, stored.stage if stored else None)
+    stored, entry = settings.job, entry_for(module, settings, entry_point, job_file)
     with blaming(job_file) if job_file else nullcontext():
         specialisation = dict(stored.specialisation) if stored else _specialisation(module, settings)
         interface = Interface(module, entry, specialisation)
+        if settings.not_for_drivers:
+            interface.unrunnable = f"{NOT_FOR_DRIVERS}: {settings.not_for_drivers}"
         if stored:
-            demand(stored.entry_point == name, f"the job is for the entry point {stored.entry_point!r}")
+            demand(stored.entry_point == entry_name(entry), f"the job is for the entry point {stored.entry_point!r}")
             checks.check_job(stored)
             checks.check_fit(stored, interface)
             return stored
         job = _Maker(interface, settings, list(uniform_values), attempt).job(entry_name(entry), specialisation)
         checks.check_job(job)
         return job
+
+
+def entry_for(module: Module, settings: Settings, entry_point: str | None, job_file: Path | None) -> Inst:
+    stored = settings.job
+    name = entry_point or (stored.entry_point if stored else settings.entry_point)
+    with blaming(job_file) if job_file and not entry_point and name is not None else nullcontext():
+        return entry_point_of(module, name, stored.stage if stored else None)
 
 
 def holds_uniform(module: Module, job: Job, value: UniformValue) -> bool:
@@ -113,9 +122,14 @@ def _specialisation(module: Module, settings: Settings) -> dict[int, bytes]:
     shapes = {str(spec_id): shape for spec_id, shape in spec_constants(module).items()}
     values = {}
     for key, value in settings.constants.items():
+        if key not in shapes and settings.skip_unknown:
+            continue
         demand(key in shapes, f"the shader has no constant with the id {key}; it has {', '.join(shapes) or 'none'}")
         data = bytearray(shapes[key].size)
-        assign(data, shapes[key], 0, value, f"constant {key}")
+        if isinstance(value, str) and re.fullmatch("0x([0-9a-fA-F]{2})+", value):
+            data[:] = (int(value, 16) % 256 ** len(data)).to_bytes(len(data), "little")
+        else:
+            assign(data, shapes[key], 0, value, f"constant {key}")
         values[int(key)] = bytes(data)
     return values
 
@@ -142,6 +156,9 @@ class _Maker:
         slots = {leaf.slot[:2] for leaf in interface.inputs}
         for each in settings.inputs:
             demand((each.location, each.component) in slots, f"the shader has no input at location {each.location}")
+        blocks = [use.shape for use in interface.buffers.values()] + [interface.push_constants or Shape("struct", 0)]
+        for name in settings.uniforms.keys() - {member.name for block in blocks for member in block.members}:
+            demand(settings.skip_unknown, f"the shader has no uniform named {name!r:.40}")
         if settings.push_constants and not settings.skip_unknown:
             demand(interface.push_constants, "the shader has no push constants")
         buffers = [
@@ -215,9 +232,14 @@ class _Maker:
     def _finish(self, name: str, data: bytearray, shape: Shape, length: int, given: Contents) -> Pointee:
         """Put the job file's contents, and then addresses, into a block."""
         if given.data is not None:
-            demand(len(given.data) >= len(data), f"{name}: the shader needs {len(data)} bytes, not {len(given.data)}")
+            demand(
+                len(given.data) >= shape.extent, f"{name}: the shader needs {shape.extent} bytes, not {len(given.data)}"
+            )
             checks.check_bytes(len(given.data), name)
-            data = bytearray(given.data)
+            data = bytearray(given.data.ljust(len(data), b"\0"))
+        for member in shape.members if shape.kind == "struct" and self._settings.uniforms else ():
+            if member.name in self._settings.uniforms:
+                assign(data, shape, length, {member.name: self._settings.uniforms[member.name]}, name)
         if given.values is not None:
             assign(data, shape, length, given.values, name)
         numbers = shape.numbers(length) if self._interface.layouts.has_pointers else np.empty((0, 4), np.int64)
@@ -243,6 +265,9 @@ class _Maker:
 
     def _image(self, place: Place, use: ImageUse, given: ImageSettings) -> Image:
         name, declared = f"the image at {place}", FORMATS[use.format]
+        is_plain = use[:6] == ("sampled", False, "2d", False, False, "rgba32f")
+        if self._settings.default_texture and is_plain and given == ImageSettings(binding=0):
+            given = ImageSettings(binding=0, size=(DEFAULT_TEXTURE_SIDE,) * 2, format="rgba8", data=default_texture())
         checks.check_choice(given.format or use.format, FORMATS, f"the format of {name}")
         texel = FORMATS[given.format or use.format]
         fixed = declared != FULL_FORMATS[declared.kind] or use.kind == "storage"

@@ -18,19 +18,20 @@ from spvmorph.ir.grammar.enums import (
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.operands import words_string
-from spvmorph.ir.stages import STAGE_NAMES
+from spvmorph.ir.stages import STAGE_NAMES, STAGES
 
 MAX_LOCATIONS = 128
 
 
 def entry_point_of(module: Module, name: str | None = None, stage: str | None = None) -> Inst:
+    """`name` may end in the stage's suffix, as in main:frag."""
     entries = module.by_opcode[op.EntryPoint]
     if not entries:
         raise MalformedError("the module has no entry point")
     chosen = [
         entry
         for entry in entries
-        if name in (None, entry_name(entry)) and stage in (None, STAGE_NAMES.get(entry.args[0]))
+        if name in (None, entry_name(entry), _with_stage(entry)) and stage in (None, STAGE_NAMES.get(entry.args[0]))
     ]
     names = ", ".join(dict.fromkeys(map(entry_name, entries)))
     if not chosen:
@@ -42,6 +43,17 @@ def entry_point_of(module: Module, name: str | None = None, stage: str | None = 
 
 def entry_name(entry: Inst) -> str:
     return words_string(entry.args[2:])
+
+
+def entry_label(module: Module, entry: Inst) -> str:
+    """What tells it from the module's other entry points."""
+    namesakes = sum(entry_name(each) == entry_name(entry) for each in module.by_opcode[op.EntryPoint])
+    return _with_stage(entry) if namesakes > 1 else entry_name(entry)
+
+
+def _with_stage(entry: Inst) -> str:
+    stage = STAGES.get(STAGE_NAMES.get(entry.args[0], ""))
+    return f"{entry_name(entry)}:{stage.suffix if stage else entry.args[0]}"
 
 
 def interface_variables(module: Module, entry: Inst, storage_class: int) -> list[Inst]:

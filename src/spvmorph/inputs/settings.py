@@ -70,6 +70,12 @@ class Settings:
     images: tuple[ImageSettings, ...] = ()
     samplers: tuple[SamplerSettings, ...] = ()
     inputs: tuple[InputSettings, ...] = ()
+    # By their names, as GLSL for OpenGL declares them outside any block.
+    uniforms: dict[str, Any] = field(default_factory=dict)
+    # Whether 2D textures that are not set here are GraphicsFuzz's default one.
+    default_texture: bool = False
+    # The rule of Vulkan's that the module breaks.
+    not_for_drivers: str = ""
     # A whole job, as a finding stores it. With it, nothing is made up.
     job: Job | None = None
     # Pass over entries for what the shader does not declare, as GraphicsFuzz does.

@@ -108,6 +108,7 @@ def _converter() -> Converter:
     converter.register_structure_hook_factory(is_container, for_container)
     for kind, meaning, is_right in [
         (str, "text", lambda data: type(data) is str),
+        (float, "a number", lambda data: type(data) in (int, float) and abs(data) < 1e38),
         (bool, "true or false", lambda data: type(data) is bool),
         (
             int,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from spvmorph.interpret.values import Scalar, scalars_of, widened
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, MemorySemantics, StorageClass
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.types import ARRAYS, decorations_of
+from spvmorph.ir.types import ARRAYS, decorations_of, pointee
 
 
 def load_job(machine: Machine) -> None:
@@ -32,14 +33,28 @@ def load_job(machine: Machine) -> None:
     bindings: dict[tuple[int, int], list[Buffer]] = {}
     for buffer in sorted(job.buffers, key=lambda buffer: buffer.place):
         bindings.setdefault(buffer.place[:2], []).append(buffer)
+    variables = Counter(
+        machine.binding_of(each.id)
+        for each in machine.module.by_opcode[op.Variable]
+        if not each.block and machine.is_used(each.id)
+    )
     for binding, buffers in bindings.items():
         writable = any(buffer.writable for buffer in buffers)
         log = machine.access_log(f"the buffer at {Place(*binding)}") if writable else None
-        machine.buffers[binding] = storage = Storage(lanes, [buffer.data for buffer in buffers], log)
+        machine.buffers[binding] = storage = Storage(
+            lanes, [each.data for each in buffers], log, [each.pointers for each in buffers]
+        )
+        storage.is_mixed = writable and variables[binding] > 1 and _has_several_widths(machine)
         machine.shared += [(MemorySemantics.UniformMemory, storage)] if writable else []
     if job.pointees:
         log = machine.access_log("a buffer reached by address")
-        machine.pointees = Storage(lanes, [pointee.data for pointee in job.pointees], log)
+        machine.pointees = Storage(
+            lanes, [each.data for each in job.pointees], log, [each.pointers for each in job.pointees]
+        )
+        casts = machine.module.by_opcode[op.ConvertUToPtr] + machine.module.by_opcode[op.Bitcast]
+        machine.pointees.is_mixed = _has_several_widths(machine) and any(
+            pointee(machine.module, each.type) for each in casts
+        )
         machine.shared.append((MemorySemantics.UniformMemory, machine.pointees))
     for image in job.images:
         machine.textures.append(texture := Texture(image))
@@ -76,7 +91,9 @@ def _bind(machine: Machine, inst: Inst) -> Pointer:
         case StorageClass.Workgroup:
             return Pointer(_workgroup_memory(machine, inst, layout), 0, layout)
         case StorageClass.PushConstant:
-            machine.push_constants = machine.push_constants or Storage(machine.lanes, [machine.job.push_constants])
+            machine.push_constants = machine.push_constants or Storage(
+                machine.lanes, [machine.job.push_constants], None, [machine.job.push_pointers]
+            )
             return _fitted(machine.push_constants, machine.buffer_layouts.of(layout))
         case StorageClass.Uniform | StorageClass.StorageBuffer:
             return _buffer(machine, inst, layout)
@@ -90,9 +107,6 @@ def _buffer(machine: Machine, variable: Inst, layout: Layout) -> Pointer:
     if binding not in machine.buffers:
         raise UnsupportedError(f"the job has no buffer at {Place(*binding)}")
     storage = machine.buffers[binding]
-    storage.aliases.add(variable.id)
-    if len(storage.aliases) > 1 and storage.log and _has_several_widths(machine):
-        raise UnsupportedError(f"aliases of {Place(*binding)} that may hold numbers of different widths")
     if layout.inst.op not in ARRAYS:
         return _fitted(storage, machine.buffer_layouts.of(layout))
     block = _fitted(storage, machine.buffer_layouts.of(layout.parts[0])).layout

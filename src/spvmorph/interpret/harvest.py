@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from spvmorph.inputs.job import Buffer, Image, Slot
+from spvmorph.inputs.job import POSITION, Buffer, Image, Slot
 from spvmorph.interpret.bindings import stage_leaves
 from spvmorph.interpret.compare import numbers_at
 from spvmorph.interpret.instructions.relaxed import relaxed_value, with_relaxed_members
@@ -20,6 +20,7 @@ from spvmorph.interpret.results import (
     UNSET,
     Leeway,
     UndefinedBehaviourError,
+    UndefinedOutputError,
     UnsupportedError,
 )
 from spvmorph.interpret.textures import Texture
@@ -28,6 +29,9 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, ExecutionMode
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.types import decorations_of
+
+# Stands for PointSize, FragDepth and the like in `Job.undefined_outputs`.
+_NOT_READ_BACK = (POSITION, 4)
 
 
 class Sheet:
@@ -81,6 +85,7 @@ class Harvest:
         lanes.mask = present & ~lanes.discarded
         lanes.count = int(np.count_nonzero(lanes.mask))
         contents = {variable: self._final_value(variable) for variable in self._outputs}
+        self._refuse_undefined_outputs(contents)
         built_ins = {
             decorations_of(machine.module, each.id).get(Decoration.BuiltIn, [-1])[0]: each for each in contents
         }
@@ -102,7 +107,6 @@ class Harvest:
             sheet.mark(rows[lanes.astray & present] * 4 * slot.lanes, 4 * slot.lanes, ASTRAY)
 
     def _final_value(self, variable: Inst) -> tuple[Scalar, ...]:
-        """It may be unset, but must not have been given an undefined value."""
         machine, lanes = self._machine, self._machine.lanes
         if variable.id in machine.unsupported:
             raise UnsupportedError(machine.unsupported[variable.id])
@@ -110,22 +114,34 @@ class Harvest:
         if machine.relaxed:
             is_cut = variable.id in machine.relaxed
             value = relaxed_value(value) if is_cut else with_relaxed_members(machine, layout, value)
-        scalars = scalars_of(value)
-        for origin in map(origin_of, scalars):
-            for source in [] if origin is None else np.unique(lanes.among_active(origin)).tolist():
-                if source and lanes.count and machine.module.defs[source] not in self._outputs:
-                    fault = f"{lanes.name_undefined(source)} reaches an output"
-                    lanes.fail(fault, variable, lanes.first_lane(origin == source))
-        return scalars
+        return scalars_of(value)
+
+    def _components(self, variable: Inst) -> dict[int, tuple[int, int]]:
+        """The location and component of each of its scalars that has them, by its place in the variable."""
+        layout = self._machine.pointee(variable.type)
+        return {
+            layout.locate(leaf.indices)[0] + lane: (leaf.slot.location, leaf.slot.component + lane)
+            for leaf in stage_leaves(self._machine, variable)
+            for lane in range(leaf.slot.lanes)
+        }
+
+    def _refuse_undefined_outputs(self, contents: dict[Inst, tuple[Scalar, ...]]) -> None:
+        """An output may be unset. It may be given an undefined value only where the job says so."""
+        machine, lanes = self._machine, self._machine.lanes
+        faults: dict[tuple[int, int], str] = {}
+        for variable, scalars in contents.items() if lanes.count else ():
+            for at, origin in enumerate(map(origin_of, scalars)):
+                for source in [] if origin is None else np.unique(lanes.among_active(origin)).tolist():
+                    if source and machine.module.defs[source] not in self._outputs:
+                        use = lanes.name_use(variable, lanes.first + lanes.first_lane(origin == source))
+                        place = self._components(variable).get(at, _NOT_READ_BACK)
+                        faults.setdefault(place, f"{lanes.name_undefined(source)} reaches an output, at {use}")
+        if new := [place for place in faults if place not in machine.job.undefined_outputs]:
+            raise UndefinedOutputError(faults[new[0]], tuple(new))
 
     def _write_slots(self, contents: dict[Inst, tuple[Scalar, ...]], rows: Numbers) -> None:
         machine, mask = self._machine, self._machine.lanes.mask
-        written = {}
-        for variable, scalars in contents.items():
-            for leaf in stage_leaves(machine, variable):
-                start, _ = machine.pointee(variable.type).locate(leaf.indices)
-                for lane in range(leaf.slot.lanes):
-                    written[leaf.slot.location, leaf.slot.component + lane] = scalars[start + lane]
+        written = {place: contents[each][at] for each in contents for at, place in self._components(each).items()}
         for slot in machine.job.outputs:
             home = Slot(slot.location, 0, slot.kind, 4) if machine.job.stage == "fragment" else slot
             for component in range(slot.component, slot.component + slot.lanes):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spvmorph.inputs.job import FRAGMENT_DEPTH, Job
+from spvmorph.inputs.job import Job
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.values import Numbers
 from spvmorph.ir.grammar.enums import BuiltIn
@@ -107,7 +107,7 @@ class Invocations:
         match built_in:
             case BuiltIn.FragCoord:
                 x, y = self.pixel(first + index)
-                return x + 0.5, y + 0.5, FRAGMENT_DEPTH, 1.0
+                return x + 0.5, y + 0.5, job.depth, 1.0
             case BuiltIn.FrontFacing | BuiltIn.SampleMask:
                 return (1,)
             case BuiltIn.SamplePosition:

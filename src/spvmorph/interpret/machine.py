@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from spvmorph.inputs.addresses import Addresses
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.reflection import entry_point_of
 from spvmorph.interpret.convergence import Convergence
@@ -77,6 +79,10 @@ class Machine:
     @property
     def entry(self) -> Inst:
         return entry_point_of(self.module, self.job.entry_point, self.job.stage)
+
+    @cached_property
+    def address_offsets(self) -> dict[Inst, int]:
+        return Addresses(self.module).offsets
 
     def binding_of(self, variable: int) -> tuple[int, int]:
         decorations = decorations_of(self.module, variable)

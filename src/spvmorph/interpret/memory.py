@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from spvmorph.interpret.lanes import Lanes
 from spvmorph.interpret.layouts import IS_FLOAT, Layout, Number
 from spvmorph.interpret.numbers.floats import admitted
 from spvmorph.interpret.races import AccessLog
-from spvmorph.interpret.values import Loose, Mask, Numbers, Scalar, anywhere, free_where, trimmed
+from spvmorph.interpret.values import Loose, Mask, Numbers, Scalar, anywhere, central, depending_on, free_where, trimmed
 from spvmorph.ir.nodes import Inst
 
 _CELL_BYTES = 8
@@ -32,6 +32,8 @@ class Memory:
         self._views: dict[Number, NDArray[Any]] = {}
         self.errors: NDArray[np.float64] | None = None
         self.origins: NDArray[np.int32] | None = None
+        # The bytes that hold a pointee's address. Each device has its own, so as integers they are free.
+        self.address_bytes: Mask | None = None
 
     def view(self, number: Number) -> NDArray[Any]:
         if number not in self._views:
@@ -82,18 +84,28 @@ class Memory:
 class Storage(Memory):
     """What a job supplies, addressed in bytes. It may be several buffers, `segment` apart."""
 
-    def __init__(self, lanes: Lanes, contents: Sequence[bytes], log: AccessLog | None = None) -> None:
+    def __init__(
+        self,
+        lanes: Lanes,
+        contents: Sequence[bytes],
+        log: AccessLog | None = None,
+        pointers: Sequence[Sequence[int]] = (),
+    ) -> None:
+        """`pointers` has the offsets of the addresses in each of the contents."""
         self.lengths = np.array([len(data) for data in contents], np.intp)
         self.segment = int(self.lengths.max(initial=0)) + _CELL_BYTES
         super().__init__(lanes, self.segment * len(contents), log, unit=1)
         for number, data in enumerate(contents):
             self.data[number * self.segment :][: len(data)] = np.frombuffer(data, np.uint8)
+        if starts := [number * self.segment + at for number, offsets in enumerate(pointers) for at in offsets]:
+            self.address_bytes = np.zeros(self.size, np.bool_)
+            self.address_bytes[np.array(starts)[:, None] + np.arange(8)] = True
         # The size of the scalar last stored at each address, negated for a float.
         self.stored = np.zeros(self.size, np.int8)
         # The store and the invocation that last left an undefined value at each address.
         self.blame: dict[int, tuple[Inst, int]] = {}
-        # The variables that are bound to it.
-        self.aliases: set[int] = set()
+        # Whether numbers of several widths may share its bytes.
+        self.is_mixed = False
         # Whether a store might have gone anywhere in it.
         self.is_scrambled = False
 
@@ -103,7 +115,51 @@ class Storage(Memory):
 
     def read(self, address: Numbers, number: Number) -> Scalar:
         scalar = super().read(address, number)
+        if self.is_mixed:
+            for starts, overlaps in self._overlapping(address, number):
+                error = 0.0 if self.errors is None else free_where(overlaps & (self.errors[starts] != 0))
+                origin = None if self.origins is None else self.origins[starts] * overlaps
+                scalar = trimmed(depending_on(scalar, [Loose(0, error, origin)]), self.lanes.mask)
         return admitted(scalar) if number in IS_FLOAT else scalar
+
+    def write(self, address: Numbers, scalar: Scalar, mask: Mask, inst: Inst | None = None) -> None:
+        if self.is_mixed:
+            number, starts = central(scalar).dtype.type, np.broadcast_to(address, len(mask))[mask]
+            for others, overlaps in self._overlapping(starts, number):
+                self._split(others[overlaps])
+            self._forget((starts[:, None] + np.arange(1, number(0).itemsize)).ravel())
+        super().write(address, scalar, mask, inst)
+
+    def _overlapping(self, address: Numbers, number: Number) -> Iterator[tuple[Numbers, Numbers]]:
+        """Each start near the address, and where a scalar is stored there that shares some of this one's bytes."""
+        size = number(0).itemsize
+        if self.log:
+            self.log.access_size = size
+        for distance in range(1 - _CELL_BYTES, size):
+            starts = np.clip(address + distance, 0, self.size - 1)
+            theirs = abs(self.stored[starts])
+            if anywhere(
+                overlaps := (theirs > max(0, -distance))
+                & (starts == address + distance)
+                & (distance != 0 or theirs != size)
+            ):
+                yield starts, overlaps
+
+    def _split(self, starts: Numbers) -> None:
+        """Make single bytes of the scalars there. A float's bytes are free: even its zero may have either sign."""
+        for start, size in zip(starts.tolist(), self.stored[starts].tolist(), strict=True):
+            span = slice(start, start + abs(size))
+            if size < 0 or (self.errors is not None and self.errors[start]):
+                self.doubts()[span] = np.inf
+            if self.origins is not None and self.origins[start]:
+                self.origins[span] = self.origins[start]
+                self.blame.update(dict.fromkeys(range(span.start, span.stop), self.blame[start]))
+            self.stored[span] = 1
+
+    def _forget(self, addresses: Numbers) -> None:
+        for known in (self.stored, self.origins, None if self.is_scrambled else self.errors):
+            if known is not None:
+                known[addresses] = 0
 
     def note_store(self, address: Numbers, number: Number, origin: Numbers, mask: Mask, inst: Inst | None) -> None:
         # Not by WIDTH: on Windows NumPy has two classes of 32-bit integer, and its operations give either.

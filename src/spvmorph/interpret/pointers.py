@@ -84,6 +84,8 @@ class Pointer:
         for start, leaf in layout.leaves:
             address = base + start * step if start else base
             scalars.append(memory.read(address, leaf.number or np.uint64))
+            if memory.address_bytes is not None and leaf.number:
+                scalars[-1] = widened(scalars[-1], free_where(memory.address_bytes[address]))
             if memory.log:
                 memory.log.note(address, sort, inst)
                 scalars[-1] = widened(scalars[-1], memory.log.error_of_read(address))

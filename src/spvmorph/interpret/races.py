@@ -61,6 +61,8 @@ class AccessLog:
         # The addresses at which a read hangs on the order of invocations.
         self.contended = contended
         self.repeats = repeats
+        # Where numbers of several widths share bytes: those of the latest access, each of which is noted.
+        self.access_size = 1
         # Whether a memory barrier has come since the last plain write.
         self.is_fenced = False
         self._module = module
@@ -75,6 +77,8 @@ class AccessLog:
 
     def note(self, address: Numbers, sort: int, inst: Inst) -> None:
         self._notes.append((address, self._lanes.effective, sort, inst))
+        for byte in range(1, self.access_size):
+            self._notes.append((address + byte, self._lanes.effective, sort, inst))
         if sort != READ:
             self._changed = True
             self.is_fenced &= sort != WRITE

@@ -30,6 +30,14 @@ class UndefinedBehaviourError(NoResultError):
     """The message gives the cause, the instruction and the invocation."""
 
 
+class UndefinedOutputError(UndefinedBehaviourError):
+    """Undefined values are in stage outputs. The run is well defined if the job lists these `places`."""
+
+    def __init__(self, message: str, places: tuple[tuple[int, int], ...] = ()) -> None:
+        super().__init__(message)
+        self.places = places
+
+
 class UnsupportedError(NoResultError):
     """The shader may be fine, but uses something that the interpreter does not know."""
 

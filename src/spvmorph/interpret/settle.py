@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from spvmorph.inputs.job import Job
-from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UnsupportedError
+from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UndefinedOutputError, UnsupportedError
 from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.ir.module import Module
 
@@ -22,12 +24,22 @@ class Settled(NamedTuple):
     expected: Expected
 
 
+def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET) -> Settled:
+    """The job that it gives lists the stage outputs in which this module leaves undefined values."""
+    while True:
+        try:
+            return Settled(job, interpret(module, job, budget))
+        except UndefinedOutputError as error:
+            job = replace(job, undefined_outputs=tuple(sorted({*job.undefined_outputs, *error.places})))
+
+
 def settle(
     module: Module, job_for: Callable[[int], Job], budget: int = DEFAULT_BUDGET, wanted_share: float = 0.0
 ) -> Settled:
     """The first of `job_for(0)`, `job_for(1)`, ... on which the module is well defined. Raises the first failure.
 
     A hunt asks for a `wanted_share` of the outputs to be compared, and gets the best job if none gives so much.
+    Undefined values in stage outputs are let through only if no job is without them.
     """
     tried: list[Job] = []
     found: list[Settled] = []
@@ -51,5 +63,9 @@ def settle(
             if expected.compared_share >= wanted_share or not expected.leeway or spent > _PATIENCE:
                 break
     if not found:
+        for job, cause in zip(tried, failures, strict=True):
+            if isinstance(cause, UndefinedOutputError):
+                with suppress(NoResultError):
+                    return as_reference(module, job, budget)
         raise failures[0]
     return max(found, key=lambda settled: settled.expected.compared_share)

@@ -95,6 +95,8 @@ class Pipeline:
 def _run_stage(
     stage: Translator | Executor, artifact: Artifact, job: Job, options: Options, module: bytes
 ) -> StageResult:
+    if isinstance(stage, Executor) and not job.is_for_drivers:
+        return StageResult("unsupported", job.unrunnable, component=stage.name)
     server = stage.server
     spent = -server.cpu_seconds if server else 0
     try:

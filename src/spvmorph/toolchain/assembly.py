@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from spvmorph.errors import MalformedError
 from spvmorph.ir.binary import native_words
 from spvmorph.toolchain.programs import run_program
 
@@ -12,15 +13,20 @@ DEFAULT_ENVIRONMENT = "vulkan1.1"
 
 def stated_environment(text: str) -> str | None:
     """The version in the header comment that the disassembler writes."""
-    stated = re.search(r"^\s*; Version: (1\.[0-6])\s*$", text, re.MULTILINE)
+    stated = re.search(r"^[ \t]*; Version: (1\.[0-6])[ \t\r]*$", text, re.MULTILINE)
     return f"spv{stated[1]}" if stated else None
 
 
 def assemble(text: str, environment: str | None = None) -> bytes:
+    return assemble_for(text.encode(), stated_environment(text) or environment or DEFAULT_ENVIRONMENT)
+
+
+def assemble_for(source: bytes, environment: str) -> bytes:
     """Numeric ids are kept as written, so that logs and facts can name them."""
-    environment = stated_environment(text) or environment or DEFAULT_ENVIRONMENT
-    arguments = ["--preserve-numeric-ids", "--target-env", environment, "-o", "-", "-"]
-    return run_program("spirv-as", arguments, text.encode())
+    try:
+        return run_program("spirv-as", ["--preserve-numeric-ids", "--target-env", environment, "-o", "-", "-"], source)
+    except MalformedError as error:
+        raise MalformedError(re.sub(r"^error: (\d+): \d+:", r"line \1:", str(error))) from None
 
 
 def disassemble(binary: bytes, raw_ids: bool = True) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from spvmorph.errors import InputError, MalformedError, MissingToolError
 
@@ -21,11 +21,16 @@ def find_program(name: str, build: str = "") -> str:
         if (found := shutil.which(build)) is None:
             raise InputError(build, "no such program, or it is not executable")
         return os.path.abspath(found)
-    found = shutil.which(name, path=os.pathsep.join([os.path.join(sys.prefix, "bin"), *os.get_exec_path()]))
-    if found is None:
+    if (found := program_path(name)) is None:
         debian, conda = _PACKAGES.get(name, ("spirv-tools", "spirv-tools"))
         raise not_installed(name, debian, conda)
     return found
+
+
+def program_path(name: str) -> str | None:
+    import shutil
+
+    return shutil.which(name, path=os.pathsep.join([os.path.join(sys.prefix, "bin"), *os.get_exec_path()]))
 
 
 def not_installed(name: str, debian: str, conda: str) -> MissingToolError:
@@ -36,12 +41,23 @@ def not_installed(name: str, debian: str, conda: str) -> MissingToolError:
 
 def run_program(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
     """The program's standard output. If it fails, its complaint is raised."""
+    return run_command(name, [find_program(name), *arguments], given)
+
+
+def run_module(
+    name: str, module: str, arguments: Sequence[str], given: bytes = b"", variables: Mapping[str, str] = {}
+) -> bytes:
+    """Run a module of ours as a program, so that the library which it calls cannot crash this process."""
+    variables = {**variables, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8"}
+    return run_command(name, [sys.executable, "-P", "-m", module, *arguments], given, variables)
+
+
+def run_command(name: str, command: Sequence[str], given: bytes = b"", variables: Mapping[str, str] = {}) -> bytes:
     import subprocess
 
     try:
-        done = subprocess.run(
-            [find_program(name), *arguments], input=given, capture_output=True, timeout=_TIME_LIMIT_SECONDS
-        )
+        environment = {**os.environ, **variables} if variables else None
+        done = subprocess.run(command, input=given, capture_output=True, timeout=_TIME_LIMIT_SECONDS, env=environment)
     except subprocess.TimeoutExpired:
         raise MalformedError(f"{name} did not finish with it in {_TIME_LIMIT_SECONDS} s") from None
     if done.returncode:

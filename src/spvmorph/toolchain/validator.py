@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
@@ -85,10 +85,12 @@ class Validator(NamedTuple):
         return None
 
 
+# A reader asks, to find the version that a source needs, and then so does its caller.
+@lru_cache(maxsize=2)
 def validator_for(binary: bytes, environment: str | None = None, options: tuple[str, ...] = ()) -> Validator:
     """The validator that a reference passes; raises its complaint if there is none.
 
-    A module cannot say that it needs the scalar block layout, a device feature, so that is tried second.
+    A module cannot say that it needs the scalar block layout, or what Vulkan 1.3 allows, so those are tried next.
     """
     if environment and environment not in ENVIRONMENTS:
         raise MalformedError(f"the environment {environment!r} is not one of {', '.join(ENVIRONMENTS)}")
@@ -100,9 +102,11 @@ def validator_for(binary: bytes, environment: str | None = None, options: tuple[
     complaint = strict.complaint(binary)
     if complaint is None:
         return strict
-    scalar = Validator(strict.environment, (*options, "scalar-block-layout"))
-    if scalar.complaint(binary) is None:
-        return scalar
+    scalar = (*options, "scalar-block-layout")
+    later = [] if environment or "LocalSizeId" not in complaint else [Validator("vulkan1.3", scalar)]
+    for looser in [Validator(strict.environment, scalar), *later]:
+        if looser.complaint(binary) is None:
+            return looser
     raise MalformedError(f"not valid for {strict.environment}: {' '.join(complaint.split())}")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from spvmorph.formats.format import Reading
 from spvmorph.formats.loading import open_shader
 from spvmorph.toolchain.shader import Shader, file_beside
 from spvmorph.transforms.facts.file import Fact, FactConstantUniform, read_facts
@@ -40,9 +41,9 @@ class Reference:
         return [fact.value for fact in self.facts if isinstance(fact, FactConstantUniform)]
 
 
-def open_reference(path: Path, environment: str | None = None, options: tuple[str, ...] = ()) -> Reference:
+def open_reference(path: Path, reading: Reading = Reading()) -> Reference:
     """The shader at `path`, with the facts that lie beside it."""
-    return with_facts_beside(open_shader(path, environment, options))
+    return with_facts_beside(open_shader(path, reading))
 
 
 def with_facts_beside(shader: Shader) -> Reference:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spvmorph.interpret.machine import Machine, Step, unsupported
+from spvmorph.interpret.memory import Storage
 from spvmorph.interpret.pointers import Fork, Pointer
 from spvmorph.interpret.provenance import accesses_of, root_of
 from spvmorph.interpret.values import central, scalars_of
@@ -88,8 +89,10 @@ def _words(machine: Machine, pointer_id: int) -> Iterator[tuple[object, int]]:
         yield from ((machine.textures[handle], -1) for handle in handles)
         return
     for pointer in lanes.each_of(value.prongs) if isinstance(value, Fork) else [value]:
+        is_mixed = isinstance(pointer.place, Storage) and pointer.place.is_mixed
+        starts = [at + byte for at, leaf in pointer.layout.leaves for byte in range(leaf.extent if is_mixed else 1)]
         for offset in np.unique(lanes.among_active(pointer.offset)).tolist():
-            yield from ((pointer.place, offset + start) for start, _ in pointer.layout.leaves)
+            yield from ((pointer.place, offset + start) for start in starts)
 
 
 def _declaration_of(module: Module, pointer: int) -> Inst | None:

@@ -48,6 +48,13 @@ def check(machine: Machine, inst: Inst) -> Step | None:
     return step if operands else None
 
 
+def check_offset(machine: Machine, inst: Inst) -> Step | None:
+    """An address is free as an integer, which would hide that an offset added to it is not exact."""
+    if (offset := machine.address_offsets.get(inst)) is None:
+        return None
+    return lambda: machine.lanes.go_astray(sum(map(error_of, scalars_of(machine.values[offset]))))
+
+
 def _may_choose_descriptor(machine: Machine, pointer: int) -> bool:
     module, root = machine.module, root_of(machine.module, pointer)
     if storage_class(module, module.defs[pointer].type) not in _DESCRIPTORS:

@@ -16,6 +16,7 @@ def checks_for(machine: Machine) -> list[Decoder]:
     needed = {
         aliasing.check: machine.tracks_aliasing,
         resources.check: any(place.element for place in job.descriptor_kinds()),
+        resources.check_offset: job.pointees and machine.address_offsets,
         promises.check_wrapping: decorations & {Decoration.NoSignedWrap, Decoration.NoUnsignedWrap},
         promises.check_uniform: decorations & {Decoration.Uniform, Decoration.UniformId},
         promises.check_access: decorations & {Decoration.NonWritable, Decoration.NonReadable},

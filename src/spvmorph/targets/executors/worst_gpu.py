@@ -10,9 +10,9 @@ from spvmorph.inputs.job import Job
 from spvmorph.targets.component import Component, Executor
 from spvmorph.targets.description import Description
 from spvmorph.targets.executors.vulkan.driver import VulkanDriver
-from spvmorph.targets.executors.vulkan.installed import lavapipe_file
 from spvmorph.targets.pipeline import Pipeline
 from spvmorph.targets.records import Artifact, Features, Options, StageResult
+from spvmorph.toolchain.drivers import lavapipe_file
 from spvmorph.toolchain.validator import validator_for
 from spvmorph.worst_gpu.rewrite import taking_freedoms
 

@@ -17,10 +17,9 @@ from spvmorph.processes.supervisor import StoppedError
 from spvmorph.targets.component import Component, Translator
 from spvmorph.targets.crashes import result_of_stop
 from spvmorph.targets.description import Description
-from spvmorph.targets.executors.vulkan.driver import driver_environment
-from spvmorph.targets.executors.vulkan.installed import lavapipe_file
 from spvmorph.targets.records import Artifact, Features, Options, StageResult
 from spvmorph.targets.translators.naga_child import describe, saved_module, translate
+from spvmorph.toolchain.drivers import driver_environment, lavapipe_file
 from spvmorph.transforms.constructs import BEYOND_WGSL
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from spvmorph.errors import MissingToolError, SpvmorphError
 from spvmorph.inputs.job import Job
+from spvmorph.ir.binary import version_name, version_of
 from spvmorph.targets.component import Component, Translator
 from spvmorph.targets.crashes import cause_in, crash, one_line
 from spvmorph.targets.description import Description
@@ -82,9 +83,9 @@ class SpirvOpt(Translator):
         return tuple(single for each in passes for single in self._recipe(each) or [each])
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        environment = implied_environment(binary)
+        environment = _environment(binary, job)
         return [
-            self._command("spirv-opt", binary, passes, shader, "optimised.spv"),
+            self._command("spirv-opt", environment, passes, shader, "optimised.spv"),
             ["spirv-val", "--target-env", environment, "optimised.spv"],
         ]
 
@@ -96,17 +97,17 @@ class SpirvOpt(Translator):
         return [f"--{name}" for name in listed[1].split()] if listed else []
 
     @staticmethod
-    def _command(program: str, binary: bytes, passes: Sequence[str], given: str, written: str) -> list[str]:
+    def _command(program: str, environment: str, passes: Sequence[str], given: str, written: str) -> list[str]:
         # The layout option only loosens its validation of the input.
-        options = [f"--target-env={implied_environment(binary)}", "--scalar-block-layout"]
+        options = [f"--target-env={environment}", "--scalar-block-layout"]
         return [program, *options, *passes, given, "-o", written]
 
     def translate(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
-        binary, timeout = artifact.data, options.timeout
+        binary, timeout, environment = artifact.data, options.timeout, _environment(artifact.data, job)
         passes = self.default_passes if options.passes is None else options.passes
         given, written = self._launcher.file("in.spv", binary), self._launcher.file("out.spv")
         status, log = self._launcher.run(
-            self._command(self._program, binary, passes, str(given), str(written)), timeout, options.find_frames
+            self._command(self._program, environment, passes, str(given), str(written)), timeout, options.find_frames
         )
         if status == 0:
             return StageResult("ok", log=log, written=written.read_bytes() if written.exists() else b"")
@@ -115,8 +116,8 @@ class SpirvOpt(Translator):
             return failure
         message = one_line(log) or failure.message
         # Passes that it does not know give the same complaint with no module at all, and none once they are left out.
-        missing = self._command(self._program, binary, passes, str(self._launcher.file("none.spv")), str(written))
-        unchanged = self._command(self._program, binary, (), str(given), str(written))
+        missing = self._command(self._program, environment, passes, str(self._launcher.file("none.spv")), str(written))
+        unchanged = self._command(self._program, environment, (), str(given), str(written))
         is_taken = not self._launcher.run(unchanged, timeout).status
         if log and is_taken and self._launcher.run(missing, timeout).log == log:
             raise SpvmorphError(f"{self.name}: {message}")
@@ -124,3 +125,7 @@ class SpirvOpt(Translator):
         if _REFUSAL.match(log) or (status == 1 and log.startswith("error: line") and not is_taken):
             return StageResult("unsupported", message, log=log)
         return replace(failure, message=message)
+
+
+def _environment(binary: bytes, job: Job) -> str:
+    return implied_environment(binary) if job.is_for_drivers else f"spv{version_name(version_of(binary))}"

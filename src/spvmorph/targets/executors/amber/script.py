@@ -129,7 +129,7 @@ class _Script:
         ]
         shaders = {job.stage: self._binary}
         if job.stage == "fragment":
-            shaders["vertex"] = covering_triangle(job.inputs, job.frame)
+            shaders["vertex"] = covering_triangle(job.inputs, job.frame, job.depth)
         elif job.stage == "vertex":
             shaders["fragment"] = plain_fragment()
         for stage, module in shaders.items():

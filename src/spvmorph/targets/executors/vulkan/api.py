@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 from contextlib import ExitStack
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
+from spvmorph.toolchain.drivers import BUNDLED_LOADER
 from spvmorph.toolchain.programs import not_installed
 
-# The bindings look for the loader by name, which misses the one in a conda environment unless it is loaded already.
-_BUNDLED_LOADER = os.path.join(sys.prefix, "lib", "libvulkan.so.1")
 try:
-    if os.path.exists(_BUNDLED_LOADER):
-        ctypes.CDLL(_BUNDLED_LOADER)
+    if os.path.exists(BUNDLED_LOADER):
+        ctypes.CDLL(BUNDLED_LOADER)
     import vulkan
 except OSError:
     raise not_installed("the Vulkan loader", "libvulkan1", "libvulkan-loader") from None

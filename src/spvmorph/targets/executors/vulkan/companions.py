@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from spvmorph.inputs.job import FRAGMENT_DEPTH, POSITION, Job, Slot, StageInput
+from spvmorph.inputs.job import POSITION, Job, Slot, StageInput
 from spvmorph.inputs.layout import Layouts
 from spvmorph.inputs.reflection import entry_point_of, interface_variables, leaves_of
 from spvmorph.ir import types
@@ -93,7 +93,7 @@ class _Stage(Writer):
 
 
 @lru_cache(maxsize=256)
-def covering_triangle(inputs: tuple[StageInput, ...], frame: tuple[int, int]) -> bytes:
+def covering_triangle(inputs: tuple[StageInput, ...], frame: tuple[int, int], depth: float) -> bytes:
     """The vertex shader that gives a fragment shader its inputs, in a viewport of twice the frame."""
     stage = _Stage("vertex")
     real, uint, one = stage.type("float"), stage.type("uint"), stage.constant("uint", 1)
@@ -115,7 +115,7 @@ def covering_triangle(inputs: tuple[StageInput, ...], frame: tuple[int, int]) ->
     position = [
         at_corner(-1, 2, 0),
         at_corner(-1, 0, 2),
-        *(stage.constant("float", each) for each in (FRAGMENT_DEPTH, 1)),
+        *(stage.constant("float", each) for each in (depth, 1)),
     ]
     stage.do(
         op.Store, stage.slot(StorageClass.Output, _COLOUR._replace(location=POSITION)), stage.vector("float", position)
@@ -143,7 +143,7 @@ def companions_of(binary: bytes, job: Job) -> Companions:
     if job.stage in ("compute", "vertex", "ray generation"):
         return Companions({})
     if job.stage == "fragment":
-        return Companions({"vertex": covering_triangle(job.inputs, job.frame)})
+        return Companions({"vertex": covering_triangle(job.inputs, job.frame, job.depth)})
     if job.stage == "task":
         counts = [(ExecutionMode.OutputVertices, 3), (ExecutionMode.OutputPrimitivesEXT, 1)]
         mesh = _Stage("mesh").finish((ExecutionMode.LocalSize, 1, 1, 1), (ExecutionMode.OutputTrianglesEXT,), *counts)

@@ -15,25 +15,10 @@ from spvmorph.targets.component import Executor
 from spvmorph.targets.crashes import result_of_stop
 from spvmorph.targets.description import Description
 from spvmorph.targets.records import DEFAULT_MEMORY_MIB, Artifact, Features, Options, StageResult
+from spvmorph.toolchain.drivers import driver_environment
 
 if TYPE_CHECKING:
     from spvmorph.targets.executors.vulkan.runner import Runner
-
-_QUIET_DRIVER = {
-    # A cached shader is not compiled, and a cache of variants would fill the disk.
-    "MESA_SHADER_CACHE_DISABLE": "true",
-    "__GL_SHADER_DISK_CACHE": "0",
-    # A hunt has a process on every core already.
-    "LP_NUM_THREADS": "1",
-    # An overlay's crash is not the driver's.
-    "VK_LOADER_LAYERS_DISABLE": "~implicit~",
-    "NODEVICE_SELECT": "1",
-}
-
-
-def driver_environment(icd_file: Path | None) -> dict[str, str]:
-    """With no file, the loader finds the machine's drivers."""
-    return _QUIET_DRIVER | dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"] if icd_file else [], str(icd_file))
 
 
 class VulkanDriver(Executor):
