@@ -20,7 +20,7 @@ from spvmorph.formats.format import Reading
 from spvmorph.inputs.job import Job
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import BOUNDED, FREE, Expected, NoResultError, UndefinedBehaviourError
-from spvmorph.interpret.settle import as_reference
+from spvmorph.interpret.settle import Settled, as_reference
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.executors.reference import ReferenceInterpreter
 from spvmorph.targets.pipeline import Pipeline
@@ -29,6 +29,7 @@ from spvmorph.toolchain.shader import Shader
 from spvmorph.wording import counted, printable
 
 _LINES_TOLD = 10
+_SUBGROUP_SIZE = 8
 _HEADINGS = {"fails": "EXPECT fails", "unchecked": "EXPECT cannot be checked", "skipped": "RUN has no result"}
 _TOTALS = {"fails": "failed", "unchecked": "cannot be checked"}
 
@@ -75,7 +76,7 @@ class _Runner:
         expected: Expected | NoResultError | None = None
         try:
             if is_interpreter or options.check or options.amber:
-                job, expected = as_reference(shader.module, job)
+                job, expected = self._interpret(shader, job)
         except UndefinedBehaviourError as error:
             raise _FailedRunError(f"undefined behaviour on reference: {error}", UNDEFINED_STATUS) from None
         except NoResultError as error:
@@ -89,6 +90,16 @@ class _Runner:
         dump = {options.dump: b"".join(block.data for block in blocks.values())} if options.dump else {}
         self.files = asked_files(options, shader.binary, job, expected) | dump
         return blocks
+
+    def _interpret(self, shader: Shader, job: Job) -> Settled:
+        """Many tests take for granted that subgroups are filled in order, which Vulkan does not promise."""
+        try:
+            return as_reference(shader.module, job)
+        except UndefinedBehaviourError as error:
+            settled = as_reference(shader.module, job, subgroup_size=_SUBGROUP_SIZE)
+            note = f"it ran with full subgroups of {_SUBGROUP_SIZE}, since with some others it is undefined: {error}"
+            print(f"spvmorph: {self._options.shader}: {note}", file=sys.stderr)
+            return settled
 
     def _run_on_target(
         self, shader: Shader, job: Job, expected: Expected | NoResultError | None

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, WORD_TYPES
 from spvmorph.inputs.interface import MAX_DESCRIPTORS, Interface
-from spvmorph.inputs.job import POSITION, Image, Job, Slot, address_of
+from spvmorph.inputs.job import POSITION, PRIMITIVE_STAGES, Image, Job, Slot, address_of
 from spvmorph.inputs.reflection import MAX_LOCATIONS
 
 MAX_RESOURCE_BYTES = 64 << 20
@@ -72,7 +72,7 @@ def check_job(job: Job) -> None:
         fits = kind == kinds.get(place._replace(element=0)) and (place in sampled or not kind.startswith("combined"))
         demand(fits, f"{place} is given as two kinds of descriptor")
     for slot in [*job.outputs, *(each.slot for each in job.inputs)]:
-        _check_slot(slot)
+        _check_slot(slot, job.stage)
     for each in job.inputs:
         rows = job.vertices if job.stage == "vertex" else 3
         demand(len(each.data) == 4 * each.slot.lanes * rows, f"the input at {each.slot} must have {rows} rows")
@@ -104,10 +104,15 @@ def check_fit(job: Job, interface: Interface) -> None:
         demand(any(each.slot == leaf.slot for each in job.inputs), f"the job lacks the shader's input at {leaf.slot}")
 
 
-def _check_slot(slot: Slot) -> None:
+def _check_slot(slot: Slot, stage: str) -> None:
     check_choice(slot.kind, WORD_TYPES, f"the kind of {slot}")
     demand(
-        (slot.location < MAX_LOCATIONS or slot.location == POSITION) and 1 <= slot.lanes <= 4 - slot.component,
+        (
+            slot.location < MAX_LOCATIONS
+            or slot.location == POSITION
+            or (slot.location > POSITION and stage in PRIMITIVE_STAGES)
+        )
+        and 1 <= slot.lanes <= 4 - slot.component,
         f"there can be no {slot}",
     )
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS
-from spvmorph.inputs.job import RUNNABLE_STAGES, Place, Slot
+from spvmorph.inputs.job import COUNTS, POSITION, PRIMITIVE_STAGES, RUNNABLE_STAGES, Place, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
+from spvmorph.inputs.primitives import CONTROL, EVALUATION, group_of, is_arrayed
 from spvmorph.inputs.reflection import Leaf, interface_variables, leaves_of, local_size
 from spvmorph.ir import types
 from spvmorph.ir.calls import callees_closure
@@ -29,6 +30,7 @@ from spvmorph.ir.stages import STAGE_NAMES
 from spvmorph.ir.text import enumerant_name
 
 MAX_DESCRIPTORS = 1024
+MAX_ROWS = 8192
 RUNTIME_DESCRIPTORS = 4
 
 _DIMS = {
@@ -84,7 +86,9 @@ class Interface:
         self._module = module
         self.layouts = Layouts(module, specialisation)
         self.stage = STAGE_NAMES.get(entry.args[0], f"execution model {entry.args[0]}")
-        self.unrunnable = "" if self.stage in RUNNABLE_STAGES else f"{self.stage} shaders are only compiled"
+        self.unrunnable = (
+            "" if self.stage in RUNNABLE_STAGES + PRIMITIVE_STAGES else f"{self.stage} shaders are only compiled"
+        )
         # Why a stored job cannot run it either.
         self.unfit = self.unrunnable
         # Why no job describes all that it uses, so that not even a pipeline can be made for it.
@@ -102,6 +106,8 @@ class Interface:
         self.used: set[Place] = set()
         self.clashing: list[int] = []
         self.shared_bytes = 0
+        # For PRIMITIVE_STAGES: the rows of outputs that each group has.
+        self.rows = 0
         self._reached = set(callees_closure(module.function_by_id[entry.args[1]]))
         used = {variable: bool(self._uses(variable.id)) for variable in module.globals if variable.op == op.Variable}
         # Where two variables want one place, the one in use has it.
@@ -117,9 +123,17 @@ class Interface:
         try:
             if self.stage in RUNNABLE_STAGES:
                 self._add_stage(entry)
+            elif self.stage in PRIMITIVE_STAGES:
+                self._add_primitives(entry)
         except UnrunnableError as error:
             self.cannot_run(str(error))
-            self.incomplete = self.incomplete or str(error)
+            self.incomplete = self.incomplete or (str(error) if self.stage in RUNNABLE_STAGES else "")
+        for capability in module.by_opcode[op.Capability]:
+            if capability.args[0] in _UNSET_CAPABILITIES:
+                self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
+        if not self.layouts.addresses.are_all_found:
+            # A variant may hide where its reference's addresses come from, and the interpreter still checks each.
+            self.cannot_run("it makes addresses out of integers that no block holds", even_on_a_stored_job=False)
 
     @property
     def writes_memory(self) -> bool:
@@ -150,15 +164,27 @@ class Interface:
                 self.cannot_run(f"it reads {_UNSET_BUILT_INS[built_in]}")
         for variable in interface_variables(module, entry, StorageClass.Output):
             self.outputs += [leaf.slot for leaf in leaves_of(module, variable, self.layouts)]
-        for capability in module.by_opcode[op.Capability]:
-            if capability.args[0] in _UNSET_CAPABILITIES:
-                self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
-        if not self.layouts.addresses.are_all_found:
-            # A variant may hide where its reference's addresses come from, and the interpreter still checks each.
-            self.cannot_run("it makes addresses out of integers that no block holds", even_on_a_stored_job=False)
         if self.stage == "compute":
             x, y, z = local_size(module, entry, self.layouts.count)
             self.local_size = (x, y, z)
+
+    def _add_primitives(self, entry: Inst) -> None:
+        module = self._module
+
+        def leaves(storage_class: int) -> list[Leaf]:
+            return [
+                leaf
+                for each in interface_variables(module, entry, storage_class)
+                for leaf in leaves_of(module, each, self.layouts, is_arrayed(module, each, self.stage), True)
+            ]
+
+        self.inputs = [leaf for leaf in leaves(StorageClass.Input) if leaf.slot.location < POSITION]
+        self.outputs = [leaf.slot for leaf in leaves(StorageClass.Output)]
+        self.outputs += [] if self.stage in (CONTROL, EVALUATION) else [Slot(COUNTS, 0, "uint", 3)]
+        self.local_size, self.rows = group_of(module, entry, self.stage, self.layouts.count)
+        if self.rows > MAX_ROWS:
+            self.rows = 0
+            raise UnrunnableError(f"it puts out more than the limit of {MAX_ROWS} vertices")
 
     def _add_variable(self, variable: Inst) -> None:
         module = self._module

@@ -10,21 +10,27 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvmorph.inputs.formats import FORMATS, WORD_TYPES
+from spvmorph.ir.grammar.enums import BuiltIn
 from spvmorph.ir.stages import STAGES
+from spvmorph.ir.text import enumerant_name
 
 RUNNABLE_STAGES = ("compute", "fragment", "vertex")
+# The interpreter runs these too, and devices only compile them.
+PRIMITIVE_STAGES = ("geometry", "tessellation control", "tessellation evaluation", "task", "mesh")
 FRAGMENT_DEPTH = 0.5
 # How `Job.unrunnable` starts for a module that only tools may be given.
 NOT_FOR_DRIVERS = "it is not valid for Vulkan"
 # The `location` of a vertex shader's Position among its outputs.
 POSITION = 0xFFFF
+# For PRIMITIVE_STAGES: that of the counts of what the shader puts out, and each other built-in's room after it.
+COUNTS, BUILT_IN_ROOM = POSITION + 1, 64
 
 _IMAGE_KINDS = {"sampled": "sampled_image", "storage": "storage_image", "input": "input_attachment"}
 _TEXEL_BUFFER_KINDS = {"sampled": "uniform_texel_buffer", "storage": "storage_texel_buffer"}
@@ -115,6 +121,9 @@ class Slot(NamedTuple):
     def __str__(self) -> str:
         if self.location == POSITION:
             return "position"
+        if self.location >= COUNTS:
+            built_in, element = divmod(self.location - COUNTS, BUILT_IN_ROOM)
+            return f"{enumerant_name(BuiltIn, built_in)} {element}" if built_in else "counts"
         return f"location {self.location}" + (f" component {self.component}" if self.component else "")
 
 
@@ -181,6 +190,12 @@ class Job:
         """False for a module that is valid SPIR-V and breaks a rule of Vulkan's. A driver may do anything with it."""
         return not self.unrunnable.startswith(NOT_FOR_DRIVERS)
 
+    def for_devices(self) -> Job:
+        """As all but the interpreter take it."""
+        if self.unrunnable or self.stage in RUNNABLE_STAGES:
+            return self
+        return replace(self, unrunnable=f"{self.stage} shaders are only compiled", inputs=(), outputs=())
+
     def descriptor_kinds(self) -> dict[Place, str]:
         """The type of each descriptor, by Vulkan's name for it in lower case."""
         kinds = dict.fromkeys(self.acceleration_structures, "acceleration_structure")
@@ -228,7 +243,7 @@ class Job:
         blocks += [Block(f"pointee {number}", number, len(each.data)) for number, each in enumerate(self.pointees)]
         pixels = self.frame[0] * self.frame[1]
         blocks += [Block(f"attachment {slot.location}", slot, 16 * pixels) for slot in self.attachments]
-        if self.stage == "vertex":
+        if self.stage != "fragment":
             blocks += [Block(f"output {slot}", slot, 4 * slot.lanes * self.vertices) for slot in self.outputs]
         return blocks
 

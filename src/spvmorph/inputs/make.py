@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +46,7 @@ Entry = TypeVar("Entry", bound=Placed)
 _RUNTIME_LENGTH = 256
 _TEXTURE_SIDE = 8
 _ARRAY_LAYERS = 4
+_PRIMITIVES = 2
 # Past this, pointers of one type share a pointee; so a type that points to itself comes to an end.
 _DISTINCT_POINTEES = 16
 
@@ -143,6 +145,10 @@ class _Maker:
         self._values = Values(attempt)
         # Shaders that index a table by VertexIndex often have three entries.
         self._vertices = settings.vertices if settings.vertices is not None else 3 if attempt % 2 else Job.vertices
+        if interface.rows:
+            if settings.workgroups == (1, 1, 1) and interface.stage not in ("task", "mesh"):
+                self._settings = settings = replace(settings, workgroups=(_PRIMITIVES, 1, 1))
+            self._vertices = -(-interface.rows * math.prod(settings.workgroups) // 3) * 3
         checks.check_sizes(settings.workgroups, settings.frame, self._vertices)
         self._grid = [groups * size for groups, size in zip(settings.workgroups, interface.local_size, strict=True)]
         self._pointee_types: list[int] = []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spvmorph.errors import MalformedError
-from spvmorph.inputs.job import POSITION, Slot
+from spvmorph.inputs.job import BUILT_IN_ROOM, COUNTS, POSITION, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
@@ -94,7 +94,9 @@ class Leaf(NamedTuple):
     flat: bool
 
 
-def leaves_of(module: Module, variable: Inst, layouts: Layouts, per_vertex: bool = False) -> list[Leaf]:
+def leaves_of(
+    module: Module, variable: Inst, layouts: Layouts, per_vertex: bool = False, all_built_ins: bool = False
+) -> list[Leaf]:
     """The parts that have locations, and Position. With `per_vertex`, the outermost array is looked through."""
     leaves: list[Leaf] = []
     location = 0
@@ -104,17 +106,29 @@ def leaves_of(module: Module, variable: Inst, layouts: Layouts, per_vertex: bool
         inst = module.defs[type_id]
         location = decorations.get(Decoration.Location, [location])[0]
         inherited = {key: value for key, value in decorations.items() if key != Decoration.Location}
-        if location >= MAX_LOCATIONS or len(indices) >= MAX_LOCATIONS:
+        if all_built_ins and Decoration.BuiltIn in decorations:
+            built_in = inherited.pop(Decoration.BuiltIn)[0]
+            location = POSITION if built_in == BuiltIn.Position else COUNTS + built_in * BUILT_IN_ROOM
+        if (
+            MAX_LOCATIONS <= location < POSITION
+            or decorations.get(Decoration.Location, [0])[0] >= POSITION
+            or len(indices) >= MAX_LOCATIONS
+        ):
             raise UnrunnableError(f"an input or output lies past the limit of {MAX_LOCATIONS} locations")
-        if Decoration.BuiltIn in decorations:
+        if Decoration.BuiltIn in inherited:
             if decorations[Decoration.BuiltIn] == [BuiltIn.Position] and inst.op == op.TypeVector:
                 leaves.append(Leaf(Slot(POSITION, 0, "float", 4), type_id, indices, False))
         elif inst.op == op.TypeStruct:
             for index, member in enumerate(inst.args):
                 visit(member, inherited | types.decorations_of(module, type_id, index), (*indices, index))
         elif inst.op in (op.TypeArray, op.TypeMatrix):
-            for index in range(layouts.count(inst.args[1]) if inst.op == op.TypeArray else inst.args[1]):
+            count = layouts.count(inst.args[1]) if inst.op == op.TypeArray else inst.args[1]
+            if location > POSITION and count > BUILT_IN_ROOM:
+                raise UnrunnableError(f"a built-in has more than {BUILT_IN_ROOM} elements")
+            for index in range(count):
                 visit(inst.args[0], inherited, (*indices, index))
+        elif inst.op == op.TypeBool:
+            leaves.append(Leaf(Slot(location, 0, "uint", 1), type_id, indices, True))
         elif types.width(module, type_id) != 32 or decorations.get(Decoration.Index, [0]) != [0]:
             raise UnrunnableError(f"location {location} is not of 32-bit numbers, or is a second blend source")
         else:

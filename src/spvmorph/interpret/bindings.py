@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spvmorph.inputs.job import Buffer, Place
+from spvmorph.inputs.job import PRIMITIVE_STAGES, Buffer, Place
 from spvmorph.inputs.layout import Layouts, UnrunnableError
+from spvmorph.inputs.primitives import CONTROL, PASSED_BUILT_INS
 from spvmorph.inputs.reflection import Leaf, leaves_of
+from spvmorph.interpret import primitives
 from spvmorph.interpret.instructions.access import initial_value
 from spvmorph.interpret.instructions.decode import refuse_unsupported_operands
 from spvmorph.interpret.invocations import SUBGROUP_BUILT_INS
@@ -18,13 +20,17 @@ from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.memory import Memory, Storage
 from spvmorph.interpret.numbers.floats import FIXED_FUNCTION_ERROR, admitted
 from spvmorph.interpret.pointers import Pointer, Variable
+from spvmorph.interpret.races import AccessLog
 from spvmorph.interpret.results import UnsupportedError
 from spvmorph.interpret.textures import Texture
 from spvmorph.interpret.values import Scalar, scalars_of, widened
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, MemorySemantics, StorageClass
+from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, ExecutionMode, MemorySemantics, StorageClass
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.types import ARRAYS, decorations_of, pointee
+
+# The memory that lasts for one batch.
+GROUP_MEMORY = MemorySemantics.WorkgroupMemory | MemorySemantics.OutputMemory
 
 
 def load_job(machine: Machine) -> None:
@@ -65,7 +71,7 @@ def load_job(machine: Machine) -> None:
 
 
 def bind_variables(machine: Machine) -> None:
-    machine.shared = [each for each in machine.shared if each[0] != MemorySemantics.WorkgroupMemory]
+    machine.shared = [each for each in machine.shared if not each[0] & GROUP_MEMORY]
     for inst in machine.module.by_opcode[op.Variable]:
         if inst.block is None and (inst.args[0] == StorageClass.Output or _is_needed(machine, inst)):
             try:
@@ -82,13 +88,15 @@ def _is_needed(machine: Machine, variable: Inst) -> bool:
 def _bind(machine: Machine, inst: Inst) -> Pointer:
     layout = machine.pointee(inst.type)
     match inst.args[0]:
+        case StorageClass.Output if machine.job.stage in (CONTROL, "mesh"):
+            return Pointer(_output_memory(machine, inst, layout), 0, layout)
         case StorageClass.Private | StorageClass.Output:
             cells = list(scalars_of(initial_value(machine, inst)))
         case StorageClass.Input:
             cells = _input_cells(machine, inst, layout)
         case StorageClass.UniformConstant:
             cells = _handles(machine, inst, layout)
-        case StorageClass.Workgroup:
+        case StorageClass.Workgroup | StorageClass.TaskPayloadWorkgroupEXT:
             return Pointer(_workgroup_memory(machine, inst, layout), 0, layout)
         case StorageClass.PushConstant:
             machine.push_constants = machine.push_constants or Storage(
@@ -147,19 +155,37 @@ def _workgroup_memory(machine: Machine, variable: Inst, layout: Layout) -> Memor
     log = machine.access_log(f"the workgroup variable %{variable.id}", is_local=True)
     memory = Memory(machine.lanes, len(layout.leaves), log)
     memory.layouts.add(layout)
-    # The only initialiser that Vulkan allows is null.
-    if len(variable.args) == 1:
+    # The only initialiser that Vulkan allows is null. A mesh shader's payload is null too.
+    is_given = variable.args[0] != StorageClass.Workgroup and machine.job.stage == "mesh"
+    if len(variable.args) == 1 and not is_given:
         memory.origins = np.full(layout.size, variable.id, np.int32)
     machine.shared.append((MemorySemantics.WorkgroupMemory, memory))
     return memory
 
 
+def _output_memory(machine: Machine, variable: Inst, layout: Layout) -> Memory:
+    """Outputs that the invocations of a group share. It is usual for all of them to write one, which makes it free."""
+    log = AccessLog(machine.lanes, f"the output %{variable.id}", False, set(), False, None)
+    memory, log.writes_may_race = Memory(machine.lanes, len(layout.leaves), log), True
+    memory.layouts.add(layout)
+    memory.origins = np.full(layout.size, variable.id, np.int32)
+    for cell, scalar in enumerate(scalars_of(machine.values[variable.args[1]]) if variable.args[1:] else ()):
+        memory.write(cell, scalar, machine.lanes.mask)
+    machine.shared.append((MemorySemantics.OutputMemory, memory))
+    return memory
+
+
 def stage_leaves(machine: Machine, variable: Inst) -> list[Leaf]:
+    if machine.invocations.has_groups:
+        return primitives.all_leaves(machine, variable)
     return leaves_of(machine.module, variable, Layouts(machine.module, dict(machine.job.specialisation)))
 
 
 def _input_cells(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
-    if built_in := decorations_of(machine.module, variable.id).get(Decoration.BuiltIn):
+    built_in = decorations_of(machine.module, variable.id).get(Decoration.BuiltIn)
+    if machine.job.stage in PRIMITIVE_STAGES and (not built_in or built_in[0] in PASSED_BUILT_INS):
+        return primitives.input_cells(machine, variable)
+    if built_in:
         return _built_in(machine, built_in[0], layout)
     cells = [scalar for leaf in stage_leaves(machine, variable) for scalar in _stage_input(machine, leaf)]
     if len(cells) != layout.size:
@@ -173,6 +199,9 @@ def _built_in(machine: Machine, built_in: int, layout: Layout) -> list[Scalar]:
     machine.sees_helpers |= built_in in (BuiltIn.HelperInvocation, BuiltIn.SampleMask)
     if built_in == BuiltIn.HelperInvocation and machine.module.by_opcode[op.DemoteToHelperInvocation]:
         raise UnsupportedError("the built-in HelperInvocation is not supported in a shader that demotes")
+    modes = machine.module.by_opcode[op.ExecutionMode]
+    if built_in == BuiltIn.TessCoord and not any(mode.args[1] == ExecutionMode.Triangles for mode in modes):
+        cells[2] = layout.number(0)
     if built_in == BuiltIn.FragCoord:
         cells[2:] = [widened(each, FIXED_FUNCTION_ERROR) for each in cells[2:]]
     if built_in in SUBGROUP_BUILT_INS:

@@ -11,6 +11,7 @@ from spvmorph.interpret.checks.aliasing import may_alias
 from spvmorph.interpret.checks.selection import checks_for
 from spvmorph.interpret.convergence import RETURN
 from spvmorph.interpret.instructions.decode import decode
+from spvmorph.interpret.instructions.emission import set_counts
 from spvmorph.interpret.instructions.relaxed import relaxed_value
 from spvmorph.interpret.lanes import Frame
 from spvmorph.interpret.layouts import UNSIGNED, WIDTH
@@ -246,6 +247,10 @@ class Flow:
             owner.live -= lanes.count
         return self._resume()
 
+    def _end_task(self, step: Step) -> Stretch | None:
+        step()
+        return self._kill()
+
     def _unreachable(self, inst: Inst) -> None:
         self._lanes.fail("OpUnreachable is reached", inst, self._lanes.first_lane(True))
 
@@ -299,6 +304,8 @@ class Flow:
                 return partial(self._return, args[0] if args else 0)
             case op.Kill | op.TerminateInvocation:
                 return self._kill
+            case op.EmitMeshTasksEXT:
+                return partial(self._end_task, set_counts(self._machine, inst))
             case op.Unreachable:
                 return partial(self._unreachable, inst)
         raise unsupported(inst)

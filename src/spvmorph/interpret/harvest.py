@@ -1,21 +1,18 @@
-"""Gathering a run's outputs, with what is known of each byte."""
+"""Gathering a run's outputs."""
 
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spvmorph.inputs.job import POSITION, Buffer, Image, Slot
+from spvmorph.inputs.job import COUNTS, POSITION, PRIMITIVE_STAGES, Buffer, Image, Slot
+from spvmorph.inputs.primitives import CONTROL, EVALUATION
 from spvmorph.interpret.bindings import stage_leaves
-from spvmorph.interpret.compare import numbers_at
 from spvmorph.interpret.instructions.relaxed import relaxed_value, with_relaxed_members
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.memory import Storage
-from spvmorph.interpret.numbers.floats import abnormality
+from spvmorph.interpret.primitives import shared_outputs
 from spvmorph.interpret.results import (
     ASTRAY,
-    BOUNDED,
-    EXACT,
     FREE,
     UNSET,
     Leeway,
@@ -23,6 +20,7 @@ from spvmorph.interpret.results import (
     UndefinedOutputError,
     UnsupportedError,
 )
+from spvmorph.interpret.sheets import Sheet, write_words
 from spvmorph.interpret.textures import Texture
 from spvmorph.interpret.values import Mask, Numbers, Scalar, central, error_of, origin_of, scalars_of
 from spvmorph.ir.grammar import op
@@ -34,36 +32,11 @@ from spvmorph.ir.types import decorations_of
 _NOT_READ_BACK = (POSITION, 4)
 
 
-class Sheet:
-    """One block of outputs as it is filled in."""
-
-    def __init__(self, data: NDArray[np.uint8]) -> None:
-        self.data = data
-        self.codes = np.full(len(data), EXACT, np.uint8)
-        self._bounds: dict[str, list[tuple[Numbers, Numbers]]] = {}
-
-    def mark(self, starts: Numbers, size: int, codes: Numbers) -> None:
-        self.codes[starts[:, None] + np.arange(size)] = np.asarray(codes)[..., None]
-
-    def describe(self, starts: Numbers, kind: np.dtype[np.generic], errors: Numbers, is_graded: bool = False) -> None:
-        """Say how far the numbers there may be off. An integer has a bound only if it `is_graded`, as a colour is."""
-        if kind.kind != "f" and not is_graded:
-            self.mark(starts, kind.itemsize, np.where(errors != 0, FREE, EXACT))
-            return
-        numbers, errors = numbers_at(self.data, starts, kind.str), np.zeros(len(starts)) + errors
-        if kind.kind == "f":
-            errors += abnormality(numbers.astype(kind))
-        useful = abs(numbers) + errors <= (np.finfo(kind.str).max if kind.kind == "f" else 1 << 32)
-        self.mark(starts, kind.itemsize, np.where(useful, BOUNDED, FREE))
-        self._bounds.setdefault(kind.str, []).append((starts[useful], errors[useful]))
-
-    def leeway(self) -> Leeway:
-        bounds = {kind: [*map(np.concatenate, zip(*parts, strict=True))] for kind, parts in self._bounds.items()}
-        return Leeway(self.codes, {kind: (starts, errors) for kind, (starts, errors) in bounds.items()})
-
-
 class Harvest:
-    def __init__(self, machine: Machine, outputs: list[Inst]) -> None:
+    def __init__(self, machine: Machine, outputs: list[Inst], rows: int) -> None:
+        """`rows` are those that each group fills, for PRIMITIVE_STAGES."""
+        self._rows, self._emitted = rows, np.zeros(machine.invocations.batch_size, np.intp)
+        machine.emit_vertex = self._emit_vertex
         self._machine = machine
         self._outputs = outputs
         mode = [machine.entry.args[1], ExecutionMode.DepthReplacing]
@@ -73,11 +46,17 @@ class Harvest:
             for block in machine.job.blocks()
             if isinstance(block.source, Slot)
         }
+        for slot, sheet in self._stage_sheets.items():
+            if machine.job.stage in PRIMITIVE_STAGES and slot.location != COUNTS:
+                sheet.codes[:] = UNSET
 
     def take_batch(self) -> None:
         """Copy out the output variables of the batch that has just ended."""
         machine, lanes = self._machine, self._machine.lanes
         if not (self._stage_sheets or self._outputs or self._replaces_depth):
+            return
+        if machine.job.stage in PRIMITIVE_STAGES:
+            self._take_group()
             return
         invocation = lanes.first + lanes.index
         is_fragment = machine.job.stage == "fragment"
@@ -106,6 +85,50 @@ class Harvest:
         for slot, sheet in self._stage_sheets.items():
             sheet.mark(rows[lanes.astray & present] * 4 * slot.lanes, 4 * slot.lanes, ASTRAY)
 
+    def _take_group(self) -> None:
+        machine, lanes, stage = self._machine, self._machine.lanes, self._machine.job.stage
+        machine.communicates, first = True, self._first_row()
+        lanes.mask, lanes.count = np.ones(lanes.total, np.bool_), lanes.total
+        if stage == EVALUATION:
+            self._write_invocations(first + lanes.index)
+        for variable in self._outputs if stage in (CONTROL, "mesh") else ():
+            if variable.id in machine.unsupported:
+                raise UnsupportedError(machine.unsupported[variable.id])
+            count, written = shared_outputs(machine, variable)
+            if count > self._rows:
+                raise UnsupportedError(f"the output %{variable.id} has more elements than the shader puts out")
+            faults = {place: fault for place, each in written.items() if (fault := self._undefined_in(each.origin))}
+            self._refuse(faults)
+            self._write_rows(written, first + np.arange(count), np.ones(count, np.bool_))
+        self._write_rows(
+            {(COUNTS, at): count for at, count in enumerate(machine.counts)}, np.array([first]), lanes.mask[:1]
+        )
+        machine.counts, machine.primitives_ended, self._emitted[:] = [], 0, 0
+
+    def _first_row(self) -> int:
+        lanes = self._machine.lanes
+        if (first := lanes.first // lanes.total * self._rows) + self._rows > self._machine.job.vertices:
+            raise UnsupportedError("the job has too few vertices for what the shader puts out")
+        return first
+
+    def _emit_vertex(self, inst: Inst, stream: int) -> None:
+        """Its counts are 1, its stream, and the primitives that were ended before it. It unsets the outputs."""
+        machine, lanes = self._machine, self._machine.lanes
+        most = self._rows // lanes.total
+        lanes.forbid(self._emitted >= most, inst, f"more than {most} vertices are emitted")
+        rows = self._first_row() + lanes.index * most + self._emitted
+        self._write_invocations(rows)
+        counts = (np.uint32(each) for each in (1, stream, machine.primitives_ended))
+        self._write_rows({(COUNTS, at): count for at, count in enumerate(counts)}, rows, lanes.mask)
+        self._emitted += lanes.mask
+        for variable in self._outputs:
+            machine.values[variable.id].store(lanes, inst, machine.filled(machine.pointee(variable.type), variable.id))
+
+    def _write_invocations(self, rows: Numbers) -> None:
+        contents = {variable: self._final_value(variable) for variable in self._outputs}
+        self._refuse_undefined_outputs(contents)
+        self._write_slots(contents, rows)
+
     def _final_value(self, variable: Inst) -> tuple[Scalar, ...]:
         machine, lanes = self._machine, self._machine.lanes
         if variable.id in machine.unsupported:
@@ -127,26 +150,41 @@ class Harvest:
 
     def _refuse_undefined_outputs(self, contents: dict[Inst, tuple[Scalar, ...]]) -> None:
         """An output may be unset. It may be given an undefined value only where the job says so."""
-        machine, lanes = self._machine, self._machine.lanes
-        faults: dict[tuple[int, int], str] = {}
+        lanes, faults = self._machine.lanes, dict[tuple[int, int], str]()
         for variable, scalars in contents.items() if lanes.count else ():
             for at, origin in enumerate(map(origin_of, scalars)):
-                for source in [] if origin is None else np.unique(lanes.among_active(origin)).tolist():
-                    if source and machine.module.defs[source] not in self._outputs:
-                        use = lanes.name_use(variable, lanes.first + lanes.first_lane(origin == source))
-                        place = self._components(variable).get(at, _NOT_READ_BACK)
-                        faults.setdefault(place, f"{lanes.name_undefined(source)} reaches an output, at {use}")
-        if new := [place for place in faults if place not in machine.job.undefined_outputs]:
+                if origin is not None and (fault := self._undefined_in(lanes.among_active(origin))):
+                    lane = lanes.first_lane((origin != 0) & ~np.isin(origin, [each.id for each in self._outputs]))
+                    place = self._components(variable).get(at, _NOT_READ_BACK)
+                    faults.setdefault(place, f"{fault}, at {lanes.name_use(variable, lanes.first + lane)}")
+        self._refuse(faults)
+
+    def _undefined_in(self, origins: Numbers) -> str:
+        machine = self._machine
+        sources = (
+            each for each in np.unique(origins).tolist() if each and machine.module.defs[each] not in self._outputs
+        )
+        return next((f"{machine.lanes.name_undefined(source)} reaches an output" for source in sources), "")
+
+    def _refuse(self, faults: dict[tuple[int, int], str]) -> None:
+        if new := [place for place in faults if place not in self._machine.job.undefined_outputs]:
             raise UndefinedOutputError(faults[new[0]], tuple(new))
 
     def _write_slots(self, contents: dict[Inst, tuple[Scalar, ...]], rows: Numbers) -> None:
-        machine, mask = self._machine, self._machine.lanes.mask
-        written = {place: contents[each][at] for each in contents for at, place in self._components(each).items()}
-        for slot in machine.job.outputs:
-            home = Slot(slot.location, 0, slot.kind, 4) if machine.job.stage == "fragment" else slot
+        """Each of the job's outputs that no variable has is unset."""
+        slots = [slot for slot in self._machine.job.outputs if slot.location != COUNTS]
+        written = dict.fromkeys((slot.location, slot.component + lane) for slot in slots for lane in range(slot.lanes))
+        written |= {place: contents[each][at] for each in contents for at, place in self._components(each).items()}
+        self._write_rows(written, rows, self._machine.lanes.mask)
+
+    def _write_rows(self, written: dict[tuple[int, int], Scalar], rows: Numbers, mask: Mask) -> None:
+        job = self._machine.job
+        for slot in job.outputs:
+            home = Slot(slot.location, 0, slot.kind, 4) if job.stage == "fragment" else slot
             for component in range(slot.component, slot.component + slot.lanes):
-                starts = 4 * (rows[mask] * home.lanes + component - home.component)
-                _write_words(self._stage_sheets[home], starts, written.get((slot.location, component)), mask)
+                if (slot.location, component) in written:
+                    starts = 4 * (rows[mask] * home.lanes + component - home.component)
+                    write_words(self._stage_sheets[home], starts, written[slot.location, component], mask)
 
     def finish(self) -> tuple[list[bytes], dict[str, Leeway]]:
         machine, lanes = self._machine, self._machine.lanes
@@ -208,16 +246,3 @@ class Harvest:
         if storage.is_scrambled:
             sheet.codes[:] = FREE
         return sheet
-
-
-def _write_words(sheet: Sheet, starts: Numbers, scalar: Scalar, mask: Mask) -> None:
-    if scalar is None:
-        sheet.mark(starts, 4, UNSET)
-        return
-    value, error, origin = (
-        np.broadcast_to(0 if each is None else each, len(mask))[mask]
-        for each in (central(scalar), error_of(scalar), origin_of(scalar))
-    )
-    sheet.data.view(value.dtype)[starts // 4] = value * (origin == 0)
-    sheet.describe(starts, value.dtype, error)
-    sheet.mark(starts[origin != 0], 4, UNSET)

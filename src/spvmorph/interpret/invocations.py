@@ -31,6 +31,8 @@ SUBGROUP_BUILT_INS = frozenset({
     BuiltIn.SubgroupSize, BuiltIn.NumSubgroups, BuiltIn.SubgroupId, BuiltIn.SubgroupLocalInvocationId, *_SUBGROUP_MASKS,
 })  # fmt: skip
 BALLOT_BITS = 128
+# Points of a triangle. Those of quads and isolines lose the third coordinate.
+_TESSELLATED = ((1, 0, 0), (0, 1, 0), (0.25, 0.25, 0.5), (0.5, 0.375, 0.125))
 
 
 class SubgroupLayout(NamedTuple):
@@ -53,16 +55,18 @@ class Invocations:
         # Fragments and vertices are grouped in too many ways to try.
         self.has_known_subgroups = subgroups.is_known and job.stage == "compute"
         self.local_size = [1, 1, 1]
+        # Whether a batch is a workgroup, a primitive or a patch.
+        self.has_groups = job.stage not in ("vertex", "fragment")
         self._quads_across = (job.frame[0] + 1) // 2
 
     @property
     def batch_size(self) -> int:
-        return math.prod(self.local_size) if self._job.stage == "compute" else _BATCH
+        return math.prod(self.local_size) if self.has_groups else _BATCH
 
     @property
     def count(self) -> int:
         job = self._job
-        if job.stage == "compute":
+        if self.has_groups:
             return self.batch_size * math.prod(job.workgroups)
         return job.vertices if job.stage == "vertex" else 4 * self._quads_across * ((job.frame[1] + 1) // 2)
 
@@ -90,7 +94,7 @@ class Invocations:
         return (x >= self._job.frame[0]) | (y >= self._job.frame[1])
 
     def name(self, invocation: int) -> str:
-        if self._job.stage == "compute":
+        if self.has_groups:
             group, local = divmod(invocation, self.batch_size)
             return f"invocation {_spread(local, self.local_size)} of workgroup {_spread(group, self._job.workgroups)}"
         return f"vertex {invocation}" if self._job.stage == "vertex" else f"the fragment at {self.pixel(invocation)}"
@@ -99,6 +103,8 @@ class Invocations:
         """The components of a built-in input, for a batch."""
         job, index, size = self._job, np.arange(count), self.subgroups.size
         group = _spread(first // self.batch_size, job.workgroups)
+        if built_in == BuiltIn.PrimitiveId and self.has_groups:
+            return (first // self.batch_size,)
         if built_in in _ZEROS:
             return (0,)
         if built_in in _SUBGROUP_MASKS:
@@ -120,7 +126,11 @@ class Invocations:
                 return job.workgroups
             case BuiltIn.WorkgroupId:
                 return group
-            case BuiltIn.LocalInvocationIndex:
+            case BuiltIn.PatchVertices:
+                return (self.batch_size,)
+            case BuiltIn.TessCoord:
+                return tuple(np.array(_TESSELLATED)[:count].T)
+            case BuiltIn.LocalInvocationIndex | BuiltIn.InvocationId:
                 return (index,)
             case BuiltIn.LocalInvocationId:
                 return _spread(index, self.local_size)

@@ -75,6 +75,11 @@ class Machine:
         self.sees_subgroups = False
         self.sees_helpers = False
         self.sees_atomic_results = False
+        # For a batch of a geometry shader: what takes a vertex and its stream, and each lane's count of primitives.
+        self.emit_vertex: Callable[[Inst, int], None] = lambda inst, stream: None
+        self.primitives_ended: Numbers = 0
+        # For a batch of a mesh or task shader: the counts that it has set.
+        self.counts: list[Numbers] = []
 
     @property
     def entry(self) -> Inst:
@@ -136,7 +141,8 @@ class Machine:
         spans_batches = not is_local and invocations.count > invocations.batch_size
         contended = self.contended.setdefault(name, set())
         module = self.module if self.has_vulkan_memory_model else None
-        return AccessLog(self.lanes, name, spans_batches, contended, self.job.stage != "compute", module)
+        repeats = not is_local and self.job.stage not in ("compute", "task", "mesh")
+        return AccessLog(self.lanes, name, spans_batches, contended, repeats, module)
 
     def is_used(self, result: int) -> bool:
         return any(user.block for user in self.module.users.get(result, ()))

@@ -63,6 +63,7 @@ class AccessLog:
         self.repeats = repeats
         # Where numbers of several widths share bytes: those of the latest access, each of which is noted.
         self.access_size = 1
+        self.writes_may_race = False
         # Whether a memory barrier has come since the last plain write.
         self.is_fenced = False
         self._module = module
@@ -76,6 +77,7 @@ class AccessLog:
         return free_where(np.isin(address, list(self.contended))) if self.repeats and self.contended else 0.0
 
     def note(self, address: Numbers, sort: int, inst: Inst) -> None:
+        sort = ATOMIC_REPLACE if sort == WRITE and self.writes_may_race else sort
         self._notes.append((address, self._lanes.effective, sort, inst))
         for byte in range(1, self.access_size):
             self._notes.append((address + byte, self._lanes.effective, sort, inst))

@@ -7,8 +7,9 @@ import numpy as np
 from spvmorph.errors import MalformedError
 from spvmorph.inputs.job import Job, Outputs
 from spvmorph.inputs.layout import UnrunnableError
-from spvmorph.inputs.reflection import interface_variables, local_size
-from spvmorph.interpret.bindings import bind_variables, load_job
+from spvmorph.inputs.primitives import group_of
+from spvmorph.inputs.reflection import interface_variables
+from spvmorph.interpret.bindings import GROUP_MEMORY, bind_variables, load_job
 from spvmorph.interpret.declarations import declare
 from spvmorph.interpret.flow import Flow
 from spvmorph.interpret.harvest import Harvest
@@ -17,7 +18,7 @@ from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.races import DataRaceError
 from spvmorph.interpret.results import Expected, Leeway, NoResultError, UndefinedBehaviourError, UnsupportedError
 from spvmorph.interpret.specialised import specialised_complaint
-from spvmorph.ir.grammar.enums import MemorySemantics, StorageClass
+from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.operands import opcode_name
 
@@ -97,12 +98,17 @@ def _run_batches(machine: Machine, budget: int) -> Expected:
     module, job, lanes, invocations = machine.module, machine.job, machine.lanes, machine.invocations
     entry = machine.entry
     declare(machine)
-    if job.stage == "compute":
-        invocations.local_size = local_size(module, entry, lambda length: machine.constant(length, entry))
+    rows = 0
+    if invocations.has_groups:
+        size, rows = group_of(module, entry, job.stage, lambda length: machine.constant(length, entry))
+        invocations.local_size = [*size]
         if not 0 < invocations.batch_size <= MAX_WORKGROUP_SIZE:
             raise UnsupportedError(f"a workgroup must have from 1 to {MAX_WORKGROUP_SIZE} invocations")
     load_job(machine)
-    flow, harvest = Flow(machine, budget), Harvest(machine, interface_variables(module, entry, StorageClass.Output))
+    flow, harvest = (
+        Flow(machine, budget),
+        Harvest(machine, interface_variables(module, entry, StorageClass.Output), rows),
+    )
     for first, count in invocations.batches():
         lanes.begin(first, count)
         if job.stage == "fragment" and (outside := invocations.outside_frame(first + lanes.index)).any():
@@ -117,7 +123,7 @@ def _run_batches(machine: Machine, budget: int) -> Expected:
     for (inst, what), by_batch in machine.uniform_values.items():
         if len({*map(frozenset, by_batch.values())}) > 1:
             raise UndefinedBehaviourError(f"{what} differs between invocations, at `{inst!r}`")
-    lasting = [memory for bit, memory in machine.shared if bit != MemorySemantics.WorkgroupMemory]
+    lasting = [memory for bit, memory in machine.shared if not bit & GROUP_MEMORY]
     for memory in lasting:
         if memory.log and len(unsettled := memory.log.finish(invocations.batch_size)):
             memory.doubts()[unsettled] = np.inf

@@ -24,11 +24,11 @@ class Settled(NamedTuple):
     expected: Expected
 
 
-def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET) -> Settled:
+def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgroup_size: int | None = None) -> Settled:
     """The job that it gives lists the stage outputs in which this module leaves undefined values."""
     while True:
         try:
-            return Settled(job, interpret(module, job, budget))
+            return Settled(job, interpret(module, job, budget, subgroup_size))
         except UndefinedOutputError as error:
             job = replace(job, undefined_outputs=tuple(sorted({*job.undefined_outputs, *error.places})))
 

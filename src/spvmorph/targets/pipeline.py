@@ -12,6 +12,7 @@ from spvmorph.ir.binary import version_name, version_of
 from spvmorph.processes.supervisor import StoppedError, demand_room
 from spvmorph.targets.component import Component, Executor, Translator
 from spvmorph.targets.crashes import one_line, result_of_stop, with_reports
+from spvmorph.targets.executors.reference import ReferenceInterpreter
 from spvmorph.targets.records import SPIRV, Artifact, Features, Options, StageResult, Trace
 from spvmorph.toolchain.validator import VULKAN_RULE, Validator, implied_environment, validator_for
 
@@ -97,6 +98,7 @@ def _run_stage(
 ) -> StageResult:
     if isinstance(stage, Executor) and not job.is_for_drivers:
         return StageResult("unsupported", job.unrunnable, component=stage.name)
+    job = job if isinstance(stage, ReferenceInterpreter) else job.for_devices()
     server = stage.server
     spent = -server.cpu_seconds if server else 0
     try:

@@ -95,7 +95,7 @@ def _texel(name: str, parts: str, mode: str, suffix: str | None) -> DataType:
     size, letter = widths[0] // 8, _LETTERS.get(mode, "i")
     if suffix or len(set(widths)) > 1 or widths[0] not in (8, 16, 32, 64) or (letter, size) == ("f", 1):
         size = next((each for each in (1, 2, 4) if sum(widths) <= 8 * each), 8)
-        return DataType(name, ((0, f"<u{size}"),), size)
+        return DataType(name, ((0, "<f4" if mode == "SFLOAT" and size > 2 else f"<u{size}"),), size)
     letters = "".join(letter for letter, _ in channels)
     is_colour = set(letters) <= set("RGBA") and mode in ("UNORM", "SNORM", "UINT", "SINT", "SFLOAT")
     fields = tuple((at * size, f"<{letter}{size}") for at in range(len(widths)))

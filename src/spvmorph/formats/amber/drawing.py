@@ -20,7 +20,7 @@ from spvmorph.ir.grammar.enums import BuiltIn, Decoration
 from spvmorph.toolchain.shader import Shader
 
 _DISCARDS = (op.Kill, op.TerminateInvocation, op.DemoteToHelperInvocation)
-# Amber's rectangle faces away, is two triangles, and may have a depth buffer.
+# Amber's rectangle faces away, and is two triangles.
 _UNLIKE_AMBER = (BuiltIn.FrontFacing, BuiltIn.PrimitiveId)
 
 
@@ -44,10 +44,7 @@ def draw(stages: Stages, run: Run) -> None:
     if (start >= end).any():
         return
     shader, inputs = stages.inputs(run, "fragment")
-    if any(
-        inst.args[1] == Decoration.BuiltIn and inst.args[2] in _UNLIKE_AMBER
-        for inst in shader.module.by_opcode[op.Decorate]
-    ):
+    if _declares(shader, *_UNLIKE_AMBER):
         doubt = "its fragment shader asks about the triangle"
     if start.any() and inputs.interface.writes_memory:
         doubt = "jobs shade each pixel from the frame's corner"
@@ -72,8 +69,9 @@ def draw(stages: Stages, run: Run) -> None:
 def _shade_corners(stages: Stages, run: Run, corners: Floats) -> tuple[dict[Slot, Floats], str]:
     """The vertex shader's outputs at the four corners, and why they are only near to the test's, or ""."""
     shader, inputs = stages.inputs(run, "vertex")
-    # A job has whole triangles.
-    rows = np.hstack([corners, np.tile([0.0, 1.0], (4, 1))])[[0, 1, 2, 3, 3, 3]]
+    # A job has whole triangles, and a shader that asks for its index may have no fifth vertex.
+    order = [0, 1, 2] if _declares(shader, BuiltIn.VertexIndex) else [0, 1, 2, 3, 3, 3]
+    rows = np.hstack([corners, np.tile([0.0, 1.0], (4, 1))])[order]
     given = [
         InputSettings(location=0, component=first, values=rows[:, first : first + lanes].tolist())
         for location, first, kind, lanes in (leaf.slot for leaf in inputs.interface.inputs)
@@ -82,12 +80,15 @@ def _shade_corners(stages: Stages, run: Run, corners: Floats) -> tuple[dict[Slot
     inputs.settings = replace(inputs.settings, vertices=len(rows), inputs=tuple(given))
     if len(given) < len(inputs.interface.inputs) or inputs.interface.writes_memory:
         inputs.approximation = "its vertex shader has other inputs than the position, or writes to a buffer"
+    if len(order) == 3:
+        inputs.approximation = "its vertex shader is run for three of the corners"
     job, blocks = stages.run(run, shader, inputs)
     values, doubt = {}, inputs.approximation
     for name, slot, _ in job.blocks():
         if isinstance(slot, Slot):
             data, slack, _ = blocks[name]
-            values[slot] = np.frombuffer(data, WORD_TYPES[slot.kind]).reshape(-1, slot.lanes)[:4].astype(float)
+            shaded = np.frombuffer(data, WORD_TYPES[slot.kind]).reshape(-1, slot.lanes).astype(float)
+            values[slot] = np.vstack([shaded, shaded[1] + shaded[2] - shaded[0]])[:4]
             doubt = doubt or ("its vertex shader rounds" if slack is not None and slack.any() else "")
     return values, doubt
 
@@ -136,3 +137,10 @@ def _gradient(corners: Floats, values: Floats, is_flat: bool) -> list[list[float
     origin = values[0] - per_x * corners[0, 0] - per_y * corners[0, 1]
     is_plane = np.allclose(values[3], values[1] + values[2] - values[0], rtol=1e-6, atol=1e-7)
     return [origin.tolist(), per_x.tolist(), per_y.tolist()] if is_plane else None
+
+
+def _declares(shader: Shader, *built_ins: int) -> bool:
+    return any(
+        inst.args[1] == Decoration.BuiltIn and inst.args[2] in built_ins
+        for inst in shader.module.by_opcode[op.Decorate]
+    )

@@ -65,6 +65,9 @@ class Inputs:
 
     def _held(self, buffer: Buffer) -> Contents:
         held = self._contents[buffer]
+        if buffer in self._read and self.interface.writes_memory:
+            self._approximate(f"{buffer.name} is bound twice")
+        self._read.add(buffer)
         self._lack(held.unknown)
         if held.slack.any():
             self._approximate(held.doubt or f"it reads {buffer.name}, where devices may differ")
@@ -81,10 +84,6 @@ class Inputs:
     def _buffer(self, place: Place, kind: str, shape: Shape) -> settings.BufferSettings | None:
         if not (binding := self._bound(place, kind)):
             return None
-        assert binding.buffer
-        if binding.buffer in self._read and self.interface.writes_memory:
-            self._approximate(f"{binding.buffer.name} is bound twice")
-        self._read.add(binding.buffer)
         return settings.BufferSettings(**place._asdict(), data=self._bytes(binding, shape))
 
     def _sampler(self, place: Place) -> settings.SamplerSettings | None:

@@ -38,7 +38,7 @@ class PipelineReader:
         self.pipelines: dict[str, Pipeline] = {}
 
     def read_new(self) -> None:
-        self._lines.choice("compute", "graphics", "ray_tracing")
+        self._lines.choice("compute", "graphics", "raytracing", "ray_tracing")
         self._read(Pipeline(self._lines.new_name(self.pipelines)))
 
     def read_derived(self) -> None:
@@ -49,7 +49,7 @@ class PipelineReader:
             "bindings": {**parent.bindings},
             "colours": {**parent.colours},
         }
-        self._read(replace(parent, name=name, other_attachments=[*parent.other_attachments], **lists))
+        self._read(replace(parent, name=name, **lists))
 
     def _read(self, pipeline: Pipeline) -> None:
         lines, viewport = self._lines, None
@@ -88,7 +88,7 @@ class PipelineReader:
                 raise MalformedError(f"a pipeline has no command {word!r:.40}")
         if viewport not in (None, (0, 0, "SIZE", *pipeline.frame, [])):
             pipeline.beyond = "it has a VIEWPORT"
-        for buffer in [*pipeline.colours.values(), *pipeline.other_attachments]:
+        for buffer in pipeline.colours.values():
             if buffer.extent != (*pipeline.frame, 1) and not buffer.beyond:
                 buffer.extent, buffer.data = (
                     (*pipeline.frame, 1),
@@ -133,7 +133,7 @@ class PipelineReader:
                 if lines.peek():
                     lines.whole("BASE_MIP_LEVEL")
             case "depth_stencil" | "resolve":
-                pipeline.other_attachments.append(buffers[0])
+                buffers[0].beyond = f"{buffers[0].name} is a {kind} attachment, which jobs lack"
             case "push_constant":
                 pipeline.push_constants = buffers[0]
             case _:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from spvmorph.errors import InputError
 from spvmorph.formats.amber.drawing import draw
 from spvmorph.formats.amber.expectations import Outcome, check
 from spvmorph.formats.amber.parser import read_script
@@ -27,7 +26,7 @@ class Player:
         """An outcome for each EXPECT, and for each RUN that has no result."""
         script = read_script(self._path, self._reading)
         if not script.commands:
-            raise InputError(self._path, "it has no command to run")
+            yield Outcome(1, "skipped", "the test has no command")
         for command in script.commands:
             self.line = command.line
             if isinstance(command, Run):
@@ -53,8 +52,6 @@ class Player:
             held.unknown = buffer.beyond or ("" if buffer.type.channels and is_float else _unlike(buffer))
             if not held.unknown:
                 held.write_texels(slice(None), np.array(clear.colour, np.float32), np.zeros(4))
-        for buffer in clear.pipeline.other_attachments:
-            self._contents[buffer].unknown = "depth, stencil and resolve attachments are not drawn"
 
     def _run(self, run: Run) -> None:
         pipeline = run.pipeline
@@ -77,4 +74,4 @@ def _unlike(buffer: Buffer) -> str:
 
 def _written_by(pipeline: Pipeline) -> list[Buffer]:
     stored = [each.buffer for each in pipeline.bindings.values() if each.buffer and each.kind.startswith("storage")]
-    return [*stored, *pipeline.colours.values(), *pipeline.other_attachments]
+    return [*stored, *pipeline.colours.values()]

@@ -66,8 +66,6 @@ class Pipeline:
     push_constants: Buffer | None = None
     # By location.
     colours: dict[int, Buffer] = field(default_factory=dict)
-    # Depth, stencil and resolve attachments.
-    other_attachments: list[Buffer] = field(default_factory=list)
     frame: tuple[int, int] = (250, 250)
     # State that jobs lack: with the first they cannot draw at all, and with the second they only come near.
     beyond: str = ""

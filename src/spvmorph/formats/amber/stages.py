@@ -72,7 +72,9 @@ class Stages:
                 if block.slack is not None:
                     scale = np.iinfo(texel.stored).max if texel.normalised else 1
                     slack[:, : texel.channels] = block.slack[::step].reshape(-1, texel.channels) / scale
-                held.write_texels(slice(None), texel.decode(block.data), slack)
+                texels = texel.decode(block.data)
+                changed = np.flatnonzero(((texels != texel.decode(source.data)) | (slack != 0)).any(axis=1))
+                held.write_texels(changed, texels[changed], slack[changed])
             self.doubt(binding.buffer, inputs.approximation)
         return job, blocks
 

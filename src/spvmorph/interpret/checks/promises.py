@@ -38,7 +38,9 @@ KNOWN_MODES = """
 OriginUpperLeft EarlyFragmentTests Xfb DepthReplacing DepthGreater DepthLess DepthUnchanged LocalSize LocalSizeId
 SubgroupUniformControlFlowKHR MaximallyReconvergesKHR QuadDerivativesKHR RequireFullQuadsKHR PostDepthCoverage
 StencilRefReplacingEXT DenormPreserve DenormFlushToZero SignedZeroInfNanPreserve RoundingModeRTE RoundingModeRTZ
-FPFastMathDefault
+FPFastMathDefault Invocations SpacingEqual SpacingFractionalEven SpacingFractionalOdd VertexOrderCw VertexOrderCcw
+PointMode InputPoints InputLines InputLinesAdjacency Triangles InputTrianglesAdjacency Quads Isolines OutputVertices
+OutputPoints OutputLineStrip OutputTriangleStrip OutputLinesEXT OutputTrianglesEXT OutputPrimitivesEXT
 """.split()  # noqa: SIM905
 _DECORATIONS = {getattr(Decoration, name) for name in KNOWN_DECORATIONS}
 _MODES = {getattr(ExecutionMode, name) for name in KNOWN_MODES}

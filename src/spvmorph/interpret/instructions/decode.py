@@ -7,6 +7,7 @@ from spvmorph.interpret.instructions import (
     arithmetic,
     chains,
     composites,
+    emission,
     extended,
     fragments,
     images,
@@ -23,7 +24,7 @@ from spvmorph.ir.opcodes import EXTENDED, MERGES, TERMINATORS
 DECODERS: dict[int, Decoder] = {
     **access.DECODERS, **arithmetic.DECODERS, **arithmetic.PARTIAL, **chains.DECODERS, **composites.DECODERS,
     **composites.INDEXING, **extended.DECODERS, **fragments.DECODERS, **images.DECODERS, **subgroups.DECODERS,
-    **synchronisation.DECODERS,
+    **synchronisation.DECODERS, **emission.DECODERS,
 }  # fmt: skip
 # What needs no step, since it does nothing or is part of control flow.
 STEPLESS = TERMINATORS | MERGES | {op.Nop, op.Phi, op.FunctionCall}

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from spvmorph.inputs.primitives import CONTROL
 from spvmorph.interpret.instructions.lanewise import retyped
 from spvmorph.interpret.instructions.relaxed import relaxed_value
 from spvmorph.interpret.layouts import Number
@@ -165,6 +166,7 @@ def _control_barrier(machine: Machine, inst: Inst) -> Step:
     lanes = machine.lanes
     execution, memory_scope, semantics = (machine.constant(each, inst) for each in inst.args)
     ordered = _ordered_by(memory_scope, semantics)
+    implied = MemorySemantics.OutputMemory if machine.job.stage == CONTROL else 0
 
     def step() -> None:
         if execution != Scope.Workgroup or (semantics & _ORDERING and not ordered):
@@ -178,7 +180,7 @@ def _control_barrier(machine: Machine, inst: Inst) -> Step:
             lanes.fail("invocations that parted need not have met again before a barrier", inst, 0)
         machine.is_fenced, machine.communicates = False, True
         for storage_bit, memory in machine.shared:
-            if memory.log and (storage_bit & ordered or memory.log.is_fenced):
+            if memory.log and (storage_bit & (ordered | implied) or memory.log.is_fenced):
                 memory.log.is_fenced = False
                 memory.synchronise(flushes=semantics & _FLUSHING == _FLUSHING)
 

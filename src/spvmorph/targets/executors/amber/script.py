@@ -230,8 +230,8 @@ def _check_expressible(job: Job) -> None:
     def is_plain(image: Image) -> bool:
         return image.kind != "input" and image.dim in ("1d", "2d", "3d") and not image.arrayed and image.samples == 1
 
-    if job.unrunnable:
-        raise UnrunnableError(job.unrunnable)
+    if cause := job.for_devices().unrunnable:
+        raise UnrunnableError(cause)
     limits = {
         "buffer addresses": job.pointees,
         "cube, array or multisampled images, texel buffers or input attachments": not all(map(is_plain, job.images)),
