@@ -42,6 +42,9 @@ def check_sizes(workgroups: tuple[int, int, int], frame: tuple[int, int], vertic
 def check_job(job: Job) -> None:
     """The job agrees with itself."""
     check_sizes(job.workgroups, job.frame, job.vertices)
+    demand(
+        job.subgroup_size.bit_count() < 2 and job.subgroup_size <= 128, "subgroup_size must be a power of 2 up to 128"
+    )
     demand(0 <= job.depth <= 1, "depth must be from 0 to 1")
     for described in (job.buffers, job.images, job.samplers):
         places = {each.place for each in described}
@@ -82,6 +85,10 @@ def check_fit(job: Job, interface: Interface) -> None:
     """A stored job gives this shader all that it declares."""
     if job.unrunnable:
         return
+    demand(
+        job.only_interpreted or not interface.only_interpreted,
+        f"the job cannot run this shader: {interface.only_interpreted}",
+    )
     demand(not interface.unfit, f"the job cannot run this shader: {interface.unfit}")
     demand(
         job.pointees or interface.layouts.addresses.are_all_found, "the job has no memory for the shader's addresses"

@@ -38,12 +38,16 @@ _DIMS = {
 }  # fmt: skip
 _DESCRIPTOR_CLASSES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
 _HANDLES = frozenset({op.TypePointer, op.TypeImage, op.TypeSampler, op.TypeSampledImage, *types.ARRAYS})
-# Their values, or what they reach, are nothing that a job sets.
-_UNSET_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
+# Only the interpreter can be given these.
+MADE_UP_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "ClipDistance", "CullDistance")}
+_ONLY_INTERPRETED = {
+    Capability.UntypedPointersKHR: "untyped pointers",
+    Capability.CooperativeMatrixKHR: "cooperative matrices",
+}
+# What they reach is nothing that a job sets.
 _UNSET_CAPABILITIES = {
     Capability.DescriptorHeapEXT: "descriptor heaps",
     Capability.RayQueryKHR: "ray queries",
-    Capability.UntypedPointersKHR: "untyped pointers",
     Capability.FragmentBarycentricKHR: "barycentric coordinates",
 }
 
@@ -93,6 +97,8 @@ class Interface:
         self.unfit = self.unrunnable
         # Why no job describes all that it uses, so that not even a pipeline can be made for it.
         self.incomplete = ""
+        self.only_interpreted = ""
+        self.has_matrices = bool(module.by_opcode[op.TypeCooperativeMatrixKHR])
         self.buffers: dict[Place, BufferUse] = {}
         self.images: dict[Place, ImageUse] = {}
         # Whether each sampler compares.
@@ -109,7 +115,11 @@ class Interface:
         # For PRIMITIVE_STAGES: the rows of outputs that each group has.
         self.rows = 0
         self._reached = set(callees_closure(module.function_by_id[entry.args[1]]))
-        used = {variable: bool(self._uses(variable.id)) for variable in module.globals if variable.op == op.Variable}
+        used = {
+            variable: bool(self._uses(variable.id))
+            for variable in module.globals
+            if variable.op in (op.Variable, op.UntypedVariableKHR) and types.held_type(module, variable)
+        }
         # Where two variables want one place, the one in use has it.
         for variable in sorted(used, key=lambda variable: not used[variable]):
             try:
@@ -131,6 +141,8 @@ class Interface:
         for capability in module.by_opcode[op.Capability]:
             if capability.args[0] in _UNSET_CAPABILITIES:
                 self.cannot_run(f"it uses {_UNSET_CAPABILITIES[capability.args[0]]}")
+            elif capability.args[0] in _ONLY_INTERPRETED:
+                self.only_interpreted = f"it uses {_ONLY_INTERPRETED[capability.args[0]]}"
         if not self.layouts.addresses.are_all_found:
             # A variant may hide where its reference's addresses come from, and the interpreter still checks each.
             self.cannot_run("it makes addresses out of integers that no block holds", even_on_a_stored_job=False)
@@ -158,15 +170,21 @@ class Interface:
     def _add_stage(self, entry: Inst) -> None:
         module = self._module
         for variable in interface_variables(module, entry, StorageClass.Input):
-            self.inputs += leaves_of(module, variable, self.layouts)
+            self.inputs += self._leaves(variable)
             built_in = types.decorations_of(module, variable.id).get(Decoration.BuiltIn, [-1])[0]
-            if built_in in _UNSET_BUILT_INS and self._uses(variable.id):
-                self.cannot_run(f"it reads {_UNSET_BUILT_INS[built_in]}")
+            if built_in in MADE_UP_BUILT_INS and self._uses(variable.id):
+                self.only_interpreted = f"it reads {MADE_UP_BUILT_INS[built_in]}"
         for variable in interface_variables(module, entry, StorageClass.Output):
-            self.outputs += [leaf.slot for leaf in leaves_of(module, variable, self.layouts)]
+            self.outputs += [leaf.slot for leaf in self._leaves(variable)]
         if self.stage == "compute":
             x, y, z = local_size(module, entry, self.layouts.count)
             self.local_size = (x, y, z)
+
+    def _leaves(self, variable: Inst) -> list[Leaf]:
+        leaves = leaves_of(self._module, variable, self.layouts, narrow=True)
+        if any(types.width(self._module, leaf.type) != 32 for leaf in leaves):
+            self.only_interpreted = self.incomplete = "it has an input or output of 16 bits"
+        return leaves
 
     def _add_primitives(self, entry: Inst) -> None:
         module = self._module
@@ -175,7 +193,7 @@ class Interface:
             return [
                 leaf
                 for each in interface_variables(module, entry, storage_class)
-                for leaf in leaves_of(module, each, self.layouts, is_arrayed(module, each, self.stage), True)
+                for leaf in leaves_of(module, each, self.layouts, is_arrayed(module, each, self.stage), True, True)
             ]
 
         self.inputs = [leaf for leaf in leaves(StorageClass.Input) if leaf.slot.location < POSITION]
@@ -188,7 +206,7 @@ class Interface:
 
     def _add_variable(self, variable: Inst) -> None:
         module = self._module
-        held = module.defs[types.pointee(module, variable.type)]
+        held = module.defs[types.held_type(module, variable)]
         decorations = types.decorations_of(module, variable.id)
         if variable.args[0] == StorageClass.PushConstant and self.push_constants is None:
             self.push_constants = self.layouts.shape(held.id)

@@ -184,6 +184,10 @@ class Job:
     depth: float = FRAGMENT_DEPTH
     # The location and component of each stage output in which the reference leaves undefined values. No other may.
     undefined_outputs: tuple[tuple[int, int], ...] = ()
+    # Why the interpreter runs the shader and devices only compile it, or "".
+    only_interpreted: str = ""
+    # If not 0, subgroups are runs of so many invocations. No device is held to that.
+    subgroup_size: int = 0
 
     @property
     def is_for_drivers(self) -> bool:
@@ -192,9 +196,11 @@ class Job:
 
     def for_devices(self) -> Job:
         """As all but the interpreter take it."""
-        if self.unrunnable or self.stage in RUNNABLE_STAGES:
+        if self.unrunnable or not (self.only_interpreted or self.subgroup_size or self.stage in PRIMITIVE_STAGES):
             return self
-        return replace(self, unrunnable=f"{self.stage} shaders are only compiled", inputs=(), outputs=())
+        if self.stage in PRIMITIVE_STAGES:
+            return replace(self, unrunnable=f"{self.stage} shaders are only compiled", inputs=(), outputs=())
+        return replace(self, unrunnable=self.only_interpreted or "it needs subgroups of one size")
 
     def descriptor_kinds(self) -> dict[Place, str]:
         """The type of each descriptor, by Vulkan's name for it in lower case."""

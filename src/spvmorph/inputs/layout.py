@@ -142,6 +142,8 @@ class Layouts:
     def pointee(self, pointer_type: int) -> Shape:
         """What an address leads to, as a block. Where the pointer may be indexed, that is a runtime array."""
         shape = self.shape(types.pointee(self._module, pointer_type))
+        if shape.kind == "array" and not shape.length:
+            return Shape("struct", 0, (Member("", 0, shape),))
         stride = self._stride(pointer_type) or (shape.size_with(0) if pointer_type in self.addresses.stepped else 0)
         if not shape.runtime_array and stride:
             # A stride may be shorter than what the pointer leads to, and is then of no use for indexing it.

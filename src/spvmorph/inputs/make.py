@@ -23,7 +23,7 @@ from spvmorph.inputs.job import NOT_FOR_DRIVERS, Buffer, Image, Job, Place, Poin
 from spvmorph.inputs.job_file import read_settings
 from spvmorph.inputs.layout import DETAIL, KIND, LETTERS, OFFSET, Shape, UnrunnableError, store
 from spvmorph.inputs.made_up import Values, hashed_words
-from spvmorph.inputs.reflection import Leaf, entry_name, entry_point_of, spec_constants
+from spvmorph.inputs.reflection import Leaf, entry_name, entry_point_of, local_size, spec_constants
 from spvmorph.inputs.settings import (
     BufferSettings,
     Contents,
@@ -36,8 +36,11 @@ from spvmorph.inputs.settings import (
     implied_length,
     packed,
 )
+from spvmorph.ir.grammar import op
+from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.types import decorations_of, is_int32
 
 # Set, binding, indices and words, as in `Reference.uniform_values`.
 UniformValue = tuple[int, int, Sequence[int], Sequence[int]]
@@ -47,6 +50,10 @@ _RUNTIME_LENGTH = 256
 _TEXTURE_SIDE = 8
 _ARRAY_LAYERS = 4
 _PRIMITIVES = 2
+_MATRIX_SUBGROUP = 32
+# Attempts from the first are for shaders that no earlier one suits, and from the second for those that race.
+LAST_RESORT, ONE_FRAGMENT = 8, 10
+_LARGE_SIDE, _LARGE_DEPTH, _LARGE_WORKGROUP = 128, 16, 32
 # Past this, pointers of one type share a pointee; so a type that points to itself comes to an end.
 _DISTINCT_POINTEES = 16
 
@@ -74,7 +81,14 @@ def job_with(
     """As `make_job`, for settings that are read already. `job_file` is only named in errors."""
     stored, entry = settings.job, entry_for(module, settings, entry_point, job_file)
     with blaming(job_file) if job_file else nullcontext():
-        specialisation = dict(stored.specialisation) if stored else _specialisation(module, settings)
+        if attempt >= ONE_FRAGMENT and settings.frame == Settings.frame and not (settings.inputs or settings.images):
+            # One fragment cannot race with another.
+            settings = replace(settings, frame=(1, 1))
+        specialisation = (
+            dict(stored.specialisation)
+            if stored
+            else _made_up_constants(module, entry, attempt) | _specialisation(module, settings)
+        )
         interface = Interface(module, entry, specialisation)
         if settings.not_for_drivers:
             interface.unrunnable = f"{NOT_FOR_DRIVERS}: {settings.not_for_drivers}"
@@ -118,6 +132,26 @@ def _locate(place: Place, use: BufferUse, value: UniformValue) -> tuple[int, byt
     if shape.kind not in WORD_TYPES or len(words) != (shape.size + 3) // 4:
         return None
     return offset, struct.pack(f"<{len(words)}I", *words)[: shape.size]
+
+
+def _made_up_constants(module: Module, entry: Inst, attempt: int) -> dict[int, bytes]:
+    """Defaults that cannot be meant. glslang gives 1 to a workgroup size that is left to specialisation."""
+    defaults: dict[int, list[int]] = {}
+    for constant in module.by_opcode[op.SpecConstant]:
+        for spec_id in (
+            decorations_of(module, constant.id).get(Decoration.SpecId, ()) if is_int32(module, constant.type) else ()
+        ):
+            defaults.setdefault(spec_id, []).append(constant.args[0])
+    if not defaults:
+        return {}
+    sizes = local_size(module, entry, lambda each: -1 - decorations_of(module, each).get(Decoration.SpecId, [-1])[0])
+    size_ids = [-1 - size for size in sizes if size < 0 and -1 - size in defaults]
+    # Another constant with the size's id has the default that is meant.
+    values = {each: max(defaults[each]) for each in size_ids if min(defaults[each]) == 1 < max(defaults[each]) <= 1024}
+    if attempt >= LAST_RESORT:
+        values |= {each: 1 for each in defaults if not any(defaults[each])}
+        values |= {each: _LARGE_WORKGROUP for each in size_ids[:1] if max(defaults[each]) == 1}
+    return {spec_id: value.to_bytes(4, "little") for spec_id, value in values.items()}
 
 
 def _specialisation(module: Module, settings: Settings) -> dict[int, bytes]:
@@ -189,7 +223,8 @@ class _Maker:
             tuple(sorted(set(interface.acceleration_structures))), pushed.data, pushed.pointers, pointees,
             tuple(sorted(specialisation.items())), tuple(map(self._input, sorted(interface.inputs))),
             tuple(sorted(interface.outputs)), settings.workgroups, settings.frame, self._vertices,
-            interface.local_size, interface.shared_bytes,
+            interface.local_size, interface.shared_bytes, only_interpreted=interface.only_interpreted,
+            subgroup_size=math.gcd(_MATRIX_SUBGROUP, interface.local_size[0]) if interface.has_matrices else 0,
         )  # fmt: skip
 
     def _by_place(self, entries: Sequence[Entry], declared: Iterable[Place], what: str) -> dict[Place, Entry]:
@@ -281,7 +316,8 @@ class _Maker:
         demand(given.size is None or 1 <= len(given.size) <= 3, f"the size of {name} must have 1 to 3 numbers")
         width, height, depth = (*given.size, 1, 1)[:3] if given.size else self._image_size(use)
         faces = 6 if use.dim == "cube" else 1
-        layers = given.layers if given.layers is not None else faces * (_ARRAY_LAYERS if use.arrayed else 1)
+        arrays = 1 if not use.arrayed else _LARGE_DEPTH if self._attempt >= LAST_RESORT else _ARRAY_LAYERS
+        layers = given.layers if given.layers is not None else faces * arrays
         count = width * height * depth * layers
         self._spend(16 * count, name)
         if given.data is not None:
@@ -305,6 +341,9 @@ class _Maker:
         width = height = depth = _TEXTURE_SIDE
         if use.indexed:
             width, height, depth = map(max, (*self._settings.frame, depth), self._grid)
+            if self._attempt >= LAST_RESORT:
+                side = _LARGE_SIDE // (4 if use.arrayed or use.dim in ("3d", "cube") else 1)
+                width, height, depth = map(max, (width, height, depth), (side, side, _LARGE_DEPTH))
         if use.dim == "cube":
             width = height = max(width, height)
         return (width, 1 if use.dim == "1d" else height, depth if use.dim == "3d" else 1)

@@ -95,9 +95,17 @@ class Leaf(NamedTuple):
 
 
 def leaves_of(
-    module: Module, variable: Inst, layouts: Layouts, per_vertex: bool = False, all_built_ins: bool = False
+    module: Module,
+    variable: Inst,
+    layouts: Layouts,
+    per_vertex: bool = False,
+    all_built_ins: bool = False,
+    narrow: bool = False,
 ) -> list[Leaf]:
-    """The parts that have locations, and Position. With `per_vertex`, the outermost array is looked through."""
+    """The parts that have locations, and Position. With `per_vertex`, the outermost array is looked through.
+
+    Only the interpreter takes `all_built_ins`, and `narrow` numbers of 16 bits.
+    """
     leaves: list[Leaf] = []
     location = 0
 
@@ -129,7 +137,9 @@ def leaves_of(
                 visit(inst.args[0], inherited, (*indices, index))
         elif inst.op == op.TypeBool:
             leaves.append(Leaf(Slot(location, 0, "uint", 1), type_id, indices, True))
-        elif types.width(module, type_id) != 32 or decorations.get(Decoration.Index, [0]) != [0]:
+        elif types.width(module, type_id) not in ((16, 32) if narrow else (32,)) or decorations.get(
+            Decoration.Index, [0]
+        ) != [0]:
             raise UnrunnableError(f"location {location} is not of 32-bit numbers, or is a second blend source")
         else:
             kind = number_kind(module, types.lane_type(module, type_id))

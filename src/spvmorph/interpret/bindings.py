@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from spvmorph.inputs.interface import MADE_UP_BUILT_INS
 from spvmorph.inputs.job import PRIMITIVE_STAGES, Buffer, Place
 from spvmorph.inputs.layout import Layouts, UnrunnableError
 from spvmorph.inputs.primitives import CONTROL, PASSED_BUILT_INS
@@ -15,9 +16,10 @@ from spvmorph.interpret import primitives
 from spvmorph.interpret.instructions.access import initial_value
 from spvmorph.interpret.instructions.decode import refuse_unsupported_operands
 from spvmorph.interpret.invocations import SUBGROUP_BUILT_INS
-from spvmorph.interpret.layouts import HANDLE, Layout
+from spvmorph.interpret.layouts import HANDLE, IS_FLOAT, WIDTH, Layout
 from spvmorph.interpret.machine import Machine
 from spvmorph.interpret.memory import Memory, Storage
+from spvmorph.interpret.numbers.conversions import float_to_float
 from spvmorph.interpret.numbers.floats import FIXED_FUNCTION_ERROR, admitted
 from spvmorph.interpret.pointers import Pointer, Variable
 from spvmorph.interpret.races import AccessLog
@@ -29,6 +31,7 @@ from spvmorph.ir.grammar.enums import BuiltIn, Capability, Decoration, Execution
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.types import ARRAYS, decorations_of, pointee
 
+_BLOCK_CLASSES = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
 # The memory that lasts for one batch.
 GROUP_MEMORY = MemorySemantics.WorkgroupMemory | MemorySemantics.OutputMemory
 
@@ -44,13 +47,14 @@ def load_job(machine: Machine) -> None:
         for each in machine.module.by_opcode[op.Variable]
         if not each.block and machine.is_used(each.id)
     )
+    reinterprets = machine.has_untyped_pointers or bool(machine.module.by_opcode[op.TypeCooperativeMatrixKHR])
     for binding, buffers in bindings.items():
         writable = any(buffer.writable for buffer in buffers)
         log = machine.access_log(f"the buffer at {Place(*binding)}") if writable else None
         machine.buffers[binding] = storage = Storage(
             lanes, [each.data for each in buffers], log, [each.pointers for each in buffers]
         )
-        storage.is_mixed = writable and variables[binding] > 1 and _has_several_widths(machine)
+        storage.is_mixed = writable and (variables[binding] > 1 or reinterprets) and _has_several_widths(machine)
         machine.shared += [(MemorySemantics.UniformMemory, storage)] if writable else []
     if job.pointees:
         log = machine.access_log("a buffer reached by address")
@@ -72,7 +76,7 @@ def load_job(machine: Machine) -> None:
 
 def bind_variables(machine: Machine) -> None:
     machine.shared = [each for each in machine.shared if not each[0] & GROUP_MEMORY]
-    for inst in machine.module.by_opcode[op.Variable]:
+    for inst in machine.module.by_opcode[op.Variable] + machine.module.by_opcode[op.UntypedVariableKHR]:
         if inst.block is None and (inst.args[0] == StorageClass.Output or _is_needed(machine, inst)):
             try:
                 refuse_unsupported_operands(machine, inst)
@@ -86,7 +90,9 @@ def _is_needed(machine: Machine, variable: Inst) -> bool:
 
 
 def _bind(machine: Machine, inst: Inst) -> Pointer:
-    layout = machine.pointee(inst.type)
+    if inst.op == op.UntypedVariableKHR and (inst.args[0] not in _BLOCK_CLASSES or not inst.args[1:]):
+        raise UnsupportedError("an untyped variable that is no block is not supported")
+    layout = machine.layouts[inst.args[1]] if inst.op == op.UntypedVariableKHR else machine.pointee(inst.type)
     match inst.args[0]:
         case StorageClass.Output if machine.job.stage in (CONTROL, "mesh"):
             return Pointer(_output_memory(machine, inst, layout), 0, layout)
@@ -178,23 +184,37 @@ def _output_memory(machine: Machine, variable: Inst, layout: Layout) -> Memory:
 def stage_leaves(machine: Machine, variable: Inst) -> list[Leaf]:
     if machine.invocations.has_groups:
         return primitives.all_leaves(machine, variable)
-    return leaves_of(machine.module, variable, Layouts(machine.module, dict(machine.job.specialisation)))
+    return leaves_of(machine.module, variable, Layouts(machine.module, dict(machine.job.specialisation)), narrow=True)
 
 
 def _input_cells(machine: Machine, variable: Inst, layout: Layout) -> list[Scalar]:
     built_in = decorations_of(machine.module, variable.id).get(Decoration.BuiltIn)
     if machine.job.stage in PRIMITIVE_STAGES and (not built_in or built_in[0] in PASSED_BUILT_INS):
-        return primitives.input_cells(machine, variable)
+        return _as_declared(primitives.input_cells(machine, variable), layout)
     if built_in:
         return _built_in(machine, built_in[0], layout)
     cells = [scalar for leaf in stage_leaves(machine, variable) for scalar in _stage_input(machine, leaf)]
     if len(cells) != layout.size:
         raise UnsupportedError("a block of built-in inputs is not supported")
-    return cells
+    return _as_declared(cells, layout)
+
+
+def _as_declared(cells: list[Scalar], layout: Layout) -> list[Scalar]:
+    """A job's inputs have 32 bits, and a shader's may have 16."""
+    return [
+        cell
+        if WIDTH.get(leaf.number) != 16
+        else float_to_float(leaf.number)(cell)
+        if leaf.number in IS_FLOAT
+        else leaf.number(cell)
+        for cell, (_, leaf) in zip(cells, layout.leaves, strict=True)
+    ]
 
 
 def _built_in(machine: Machine, built_in: int, layout: Layout) -> list[Scalar]:
     invocations, lanes = machine.invocations, machine.lanes
+    if built_in in MADE_UP_BUILT_INS:
+        return [np.float32((cell % 3 + 1) / 8) for cell in range(layout.size)]
     cells = [layout.number(each) for each in invocations.built_in(built_in, lanes.first, lanes.total)]
     machine.sees_helpers |= built_in in (BuiltIn.HelperInvocation, BuiltIn.SampleMask)
     if built_in == BuiltIn.HelperInvocation and machine.module.by_opcode[op.DemoteToHelperInvocation]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from spvmorph.interpret.instructions.composites import concatenate
+from spvmorph.interpret.instructions.composites import filling
 from spvmorph.interpret.instructions.decode import DECODERS, refuse_unsupported_operands
+from spvmorph.interpret.instructions.matrices import elements_of
 from spvmorph.interpret.instructions.relaxed import relaxed_step, relaxed_value, with_relaxed_members
 from spvmorph.interpret.layouts import IS_FLOAT, UNSIGNED, WIDTH, Layout, value_layout
 from spvmorph.interpret.machine import Machine, unsupported
@@ -19,6 +20,7 @@ from spvmorph.ir.opcodes import COMPOSITE_CONSTANTS, CONSTANTS, TYPES
 from spvmorph.ir.operands import UNDEFINED_LANE, opcode_name, words_number
 from spvmorph.ir.types import decorations_of
 
+_REPLICATING = (op.ConstantCompositeReplicateEXT, op.SpecConstantCompositeReplicateEXT)
 _SPECIALISABLE = frozenset({op.SpecConstant, op.SpecConstantTrue, op.SpecConstantFalse})
 
 
@@ -40,6 +42,7 @@ def declare(machine: Machine) -> None:
                 length = machine.constant(inst.args[1], inst) if inst.op == op.TypeArray else 0
                 if inst.op == op.TypeArray and length < 1:
                     raise UndefinedBehaviourError(f"once specialised, the array %{inst.id} has the length {length}")
+                length = elements_of(machine, inst) if inst.op == op.TypeCooperativeMatrixKHR else length
                 layouts[inst.id] = value_layout(inst, layouts, length)
         except UnsupportedError as error:
             machine.unsupported[inst.id] = str(error)
@@ -49,8 +52,8 @@ def _constant(machine: Machine, inst: Inst) -> Value:
     opcode, layout = inst.op, machine.layouts[inst.type]
     if opcode == op.Constant:
         return _number(layout, words_number(inst.args))
-    if opcode in COMPOSITE_CONSTANTS:
-        return concatenate(*[machine.values[part] for part in inst.args])
+    if opcode in COMPOSITE_CONSTANTS or opcode in _REPLICATING:
+        return filling(layout, *[machine.values[part] for part in inst.args])
     if opcode in (op.ConstantTrue, op.ConstantFalse):
         return np.bool_(opcode == op.ConstantTrue)
     if opcode in (op.ConstantNull, op.Undef):

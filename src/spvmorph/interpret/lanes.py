@@ -57,6 +57,8 @@ class Lanes:
         self.astray: Mask = ~self.mask
         self.helpers: Mask | None = None
         self.discarded: Mask = ~self.mask
+        # How many of an interlock's two ends each lane has passed.
+        self.interlocks: Numbers = np.zeros(total, np.intp)
 
     @property
     def effective(self) -> Mask:

@@ -95,7 +95,7 @@ class Layout:
 def value_layout(inst: Inst, known: dict[int, Layout], array_length: int) -> Layout:
     """The layout in cells of a type, given those of the types before it."""
     opcode, args = inst.op, inst.args
-    if opcode in (op.TypePointer, op.TypeVoid, op.TypeFunction):
+    if opcode in (op.TypePointer, op.TypeUntypedPointerKHR, op.TypeVoid, op.TypeFunction):
         return Layout(inst)
     if opcode == op.TypeBool:
         return Layout(inst, np.bool_)
@@ -107,7 +107,7 @@ def value_layout(inst: Inst, known: dict[int, Layout], array_length: int) -> Lay
         return Layout(inst, HANDLE)
     if opcode == op.TypeSampledImage:
         return Layout(inst, HANDLE, [Layout(inst, HANDLE)], count=2, stride=1)
-    if opcode in REPEATING:
+    if opcode in REPEATING or opcode == op.TypeCooperativeMatrixKHR:
         element = known[args[0]]
         count = args[1] if opcode in (op.TypeVector, op.TypeMatrix) else array_length
         return Layout(inst, element.number, [element], count=count, stride=element.size)

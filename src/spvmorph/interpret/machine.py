@@ -49,6 +49,7 @@ class Machine:
         self.decorations.update([inst.args[2] for inst in module.by_opcode[op.MemberDecorate]])
         self.relaxed = _relaxed_ids(module) if Decoration.RelaxedPrecision in self.decorations else set()
         self.has_vulkan_memory_model = module.by_opcode[op.MemoryModel][0].args[1] == MemoryModel.Vulkan
+        self.has_untyped_pointers = bool(module.by_opcode[op.TypeUntypedPointerKHR])
         self.call: Owner = self.lanes.run
         self.frames: Sequence[Frame] = ()
         self.tracks_aliasing = False

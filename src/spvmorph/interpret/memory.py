@@ -76,9 +76,12 @@ class Memory:
     def room_after(self, address: Numbers) -> Numbers:
         return self.size - address
 
-    def synchronise(self, flushes: bool = True) -> None:
-        if self.log and len(unsettled := self.log.synchronise(flushes)):
-            self.doubts()[unsettled] = np.inf
+    def synchronise(self, flushes: bool = True, subgroup_size: int = 0) -> None:
+        """With a `subgroup_size`, only within subgroups."""
+        if log := self.log:
+            unsettled = log.synchronise_subgroups(subgroup_size, flushes) if subgroup_size else log.synchronise(flushes)
+            if len(unsettled):
+                self.doubts()[unsettled] = np.inf
 
 
 class Storage(Memory):

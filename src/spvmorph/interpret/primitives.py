@@ -19,7 +19,7 @@ def all_leaves(machine: Machine, variable: Inst) -> list[Leaf]:
         Layouts(machine.module, dict(machine.job.specialisation)),
         is_arrayed(machine.module, variable, machine.job.stage),
     )
-    return leaves_of(machine.module, variable, layouts, arrayed, all_built_ins=True)
+    return leaves_of(machine.module, variable, layouts, arrayed, all_built_ins=True, narrow=True)
 
 
 def input_cells(machine: Machine, variable: Inst) -> list[Scalar]:

@@ -57,6 +57,8 @@ class AccessLog:
         self._changed = False
         self._instructions: dict[Inst, int] = {}
         self._since_barrier = _EMPTY
+        # Those since the workgroup's last barrier that a subgroup's barrier has come after.
+        self._across_subgroups, self._subgroup_size = _EMPTY, 1
         self._earlier: list[Table] = []
         # The addresses at which a read hangs on the order of invocations.
         self.contended = contended
@@ -87,9 +89,21 @@ class AccessLog:
         if len(self._notes) * self._lanes.total > _BACKLOG:
             self._digest()
 
+    def synchronise_subgroups(self, size: int, flushes: bool) -> NDArray[np.int64]:
+        """As `synchronise`, within each run of `size` invocations."""
+        self._digest()
+        table, self._since_barrier, self._subgroup_size = self._since_barrier, _EMPTY, size
+        self._across_subgroups = _extremes(np.concatenate([self._across_subgroups, table]))
+        self._always_flushed &= flushes
+        return self._judge(table, 1)
+
     def synchronise(self, flushes: bool) -> NDArray[np.int64]:
         """All accesses so far in this batch come before all later ones. Gives the addresses left with no one value."""
-        if self._changed or self._spans_batches or self._module:
+        unsettled, actor_size = _EMPTY[:, 0], 1
+        if len(self._across_subgroups):
+            unsettled, actor_size = self.synchronise_subgroups(self._subgroup_size, True), self._subgroup_size
+            self._since_barrier, self._across_subgroups = self._across_subgroups, _EMPTY
+        elif self._changed or self._spans_batches or self._module:
             self._digest()
         table, changed = self._since_barrier, self._changed
         if self._module:
@@ -100,7 +114,7 @@ class AccessLog:
             self._earlier.append(table)
             if len(self._earlier) > 64 and sum(map(len, self._earlier[1:])) > len(self._earlier[0]):
                 self._earlier = [_extremes(np.concatenate(self._earlier))]
-        return self._judge(table, 1) if changed else _EMPTY[:, 0]
+        return np.concatenate([unsettled, self._judge(table, actor_size)]) if changed else unsettled
 
     def end_batch(self) -> None:
         """Look for races among the accesses that barriers do not order, under the Vulkan memory model."""

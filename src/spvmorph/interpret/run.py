@@ -42,6 +42,7 @@ def interpret(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgroup_s
         raise UnsupportedError(job.unrunnable)
     if complaint := specialised_complaint(module, job):
         raise UndefinedBehaviourError(complaint)
+    subgroup_size = job.subgroup_size or subgroup_size
     with np.errstate(all="ignore"):
         layout = SubgroupLayout(subgroup_size) if subgroup_size else _ANY_LAYOUT
         expected, machine = _run_in_any_order(module, job, budget, layout)

@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from spvmorph.inputs.job import Job
+from spvmorph.inputs.make import LAST_RESORT, ONE_FRAGMENT
+from spvmorph.interpret.races import DataRaceError
 from spvmorph.interpret.results import Expected, NoResultError, OutOfBudgetError, UndefinedOutputError, UnsupportedError
 from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.ir.module import Module
 
-ATTEMPTS = 8
+ATTEMPTS = ONE_FRAGMENT + 2
 # Running out of budget is slow, so it is not tried for long.
 _OVERRUNS = 2
 # The work, in instructions, after which a well-defined job will do however little of it is compared.
@@ -43,29 +45,37 @@ def settle(
     """
     tried: list[Job] = []
     found: list[Settled] = []
-    failures: list[NoResultError] = []
-    for attempt in range(ATTEMPTS):
-        job = job_for(attempt)
-        if job in tried:
-            continue
-        tried.append(job)
-        try:
-            expected = interpret(module, job, budget)
-        except NoResultError as failure:
-            failures.append(failure)
-            overruns = sum(isinstance(each, OutOfBudgetError) for each in failures)
-            # Callers run the first job unchecked if it is unsupported, so that must never be said of an undefined one.
-            if isinstance(failure, UnsupportedError) or overruns == _OVERRUNS:
-                break
-        else:
-            found.append(Settled(job, expected))
-            spent = sum(each.expected.work for each in found)
-            if expected.compared_share >= wanted_share or not expected.leeway or spent > _PATIENCE:
-                break
+    failures: list[tuple[Job, NoResultError]] = []
+    # Only other constants may end a loop that other values did not.
+    is_endless = False
+    for attempts in (range(LAST_RESORT), range(LAST_RESORT, ONE_FRAGMENT), range(ONE_FRAGMENT, ATTEMPTS)):
+        if attempts.start == ONE_FRAGMENT and not any(isinstance(cause, DataRaceError) for _, cause in failures):
+            break
+        overruns = 0
+        for job in map(job_for, attempts):
+            if job in tried or (attempts.start and job.specialisation == tried[0].specialisation and is_endless):
+                continue
+            tried.append(job)
+            try:
+                found.append(Settled(job, expected := interpret(module, job, budget)))
+            except NoResultError as failure:
+                failures.append((job, failure))
+                overruns += isinstance(failure, OutOfBudgetError)
+                if isinstance(failure, UnsupportedError) or overruns == _OVERRUNS:
+                    break
+            else:
+                spent = sum(each.expected.work for each in found)
+                if expected.compared_share >= wanted_share or not expected.leeway or spent > _PATIENCE:
+                    break
+        for job, cause in failures:
+            with suppress(NoResultError):
+                found += (
+                    [as_reference(module, job, budget)] if isinstance(cause, UndefinedOutputError) and not found else []
+                )
+        is_endless = overruns > 0
+        if found or isinstance(failures[0][1], UnsupportedError):
+            break
     if not found:
-        for job, cause in zip(tried, failures, strict=True):
-            if isinstance(cause, UndefinedOutputError):
-                with suppress(NoResultError):
-                    return as_reference(module, job, budget)
-        raise failures[0]
+        # Callers run the first job unchecked if it is unsupported, so that must never be said of an undefined one.
+        raise failures[0][1]
     return max(found, key=lambda settled: settled.expected.compared_share)

@@ -51,6 +51,7 @@ def write_words(sheet: Sheet, starts: Numbers, scalar: Scalar, mask: Mask) -> No
         np.broadcast_to(0 if each is None else each, len(mask))[mask]
         for each in (central(scalar), error_of(scalar), origin_of(scalar))
     )
+    value = value.astype(f"<{value.dtype.kind}4")
     sheet.data.view(value.dtype)[starts // 4] = value * (origin == 0)
     sheet.describe(starts, value.dtype, error)
     sheet.mark(starts[origin != 0], 4, UNSET)

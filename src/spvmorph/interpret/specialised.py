@@ -24,7 +24,7 @@ def specialised_complaint(module: Module, job: Job) -> str | None:
     has_fixed_lengths = all(defs[array.args[1]].op == op.Constant for array in module.by_opcode[op.TypeArray])
     if has_fixed_lengths and not module.by_opcode[op.SpecConstantOp]:
         return None
-    machine = Machine(module, job, SubgroupLayout(1), {})
+    machine = Machine(module, job, SubgroupLayout(job.subgroup_size or 1), {})
     try:
         with np.errstate(all="ignore"):
             declare(machine)

@@ -33,6 +33,11 @@ def pointee(module: Index, pointer_type: int) -> int:
     return inst.args[1] if inst and inst.op == op.TypePointer else 0
 
 
+def held_type(module: Index, variable: Inst) -> int:
+    """That of a variable's contents. An untyped variable states it, or has none."""
+    return sum(variable.args[1:2]) if variable.op == op.UntypedVariableKHR else pointee(module, variable.type)
+
+
 def storage_class(module: Index, pointer_type: int) -> int | None:
     inst = module.defs.get(pointer_type)
     return inst.args[0] if inst and inst.op in (op.TypePointer, op.TypeUntypedPointerKHR) else None

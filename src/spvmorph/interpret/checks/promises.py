@@ -41,6 +41,7 @@ StencilRefReplacingEXT DenormPreserve DenormFlushToZero SignedZeroInfNanPreserve
 FPFastMathDefault Invocations SpacingEqual SpacingFractionalEven SpacingFractionalOdd VertexOrderCw VertexOrderCcw
 PointMode InputPoints InputLines InputLinesAdjacency Triangles InputTrianglesAdjacency Quads Isolines OutputVertices
 OutputPoints OutputLineStrip OutputTriangleStrip OutputLinesEXT OutputTrianglesEXT OutputPrimitivesEXT
+PixelInterlockOrderedEXT PixelInterlockUnorderedEXT SampleInterlockOrderedEXT SampleInterlockUnorderedEXT
 """.split()  # noqa: SIM905
 _DECORATIONS = {getattr(Decoration, name) for name in KNOWN_DECORATIONS}
 _MODES = {getattr(ExecutionMode, name) for name in KNOWN_MODES}

@@ -164,6 +164,12 @@ def _integer_dot(first: dict[int, Number], second: dict[int, Number], saturating
     return decode
 
 
+def _mixed_dot(x: Value, y: Value, start: Value) -> Scalar:
+    """Halves are multiplied and added up as floats of 32 bits."""
+    widen = conversions.float_to_float(np.float32)
+    return floats.add(formulas.dot([*map(widen, x)], [*map(widen, y)]), start[0])
+
+
 _FLOAT_TESTS: dict[tuple[int, int], Operation] = {
     (op.FOrdEqual, op.FUnordNotEqual): operator.eq,
     (op.FOrdNotEqual, op.FUnordEqual): lambda x, y: (x < y) | (x > y),
@@ -248,6 +254,7 @@ DECODERS: dict[int, Decoder] = {
     op.VectorTimesScalar: componentwise(floats.multiply),
     op.MatrixTimesScalar: componentwise(floats.multiply),
     op.Dot: on_vectors(formulas.dot),
+    op.FDot2MixAcc32VALVE: on_vectors(_mixed_dot),
     op.VectorTimesMatrix: _matrix_product,
     op.MatrixTimesVector: _matrix_product,
     op.MatrixTimesMatrix: _matrix_product,

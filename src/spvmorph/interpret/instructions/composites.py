@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -33,6 +34,12 @@ def concatenate(*parts: Value) -> Value:
     if tuple not in map(type, parts):
         return parts
     return tuple([scalar for part in parts for scalar in scalars_of(part)])
+
+
+def filling(layout: Layout, *parts: Value) -> Value:
+    """The parts, as often as it takes to fill the composite: one part may stand for all."""
+    scalars = concatenate(*parts)
+    return scalars * (layout.size // len(scalars)) if scalars else scalars
 
 
 def _span(whole: Layout, indices: list[int]) -> int | slice:
@@ -99,7 +106,8 @@ def _insert_dynamic(machine: Machine, inst: Inst) -> Step:
 
 
 def _construct(machine: Machine, inst: Inst) -> Step:
-    return assigning(machine, inst, concatenate, inst.args)
+    layout = machine.layouts[inst.type]
+    return assigning(machine, inst, concatenate if inst.args[1:] else partial(filling, layout), inst.args)
 
 
 # These can make the whole run undefined, so they run even if their result has no use.
@@ -109,6 +117,7 @@ DECODERS: dict[int, Decoder] = {
     op.CopyLogical: _copy,
     op.Undef: _undefined,
     op.CompositeConstruct: _construct,
+    op.CompositeConstructReplicateEXT: _construct,
     op.SampledImage: _construct,
     op.Image: lambda machine, inst: assigning(machine, inst, itemgetter(0), inst.args),
     op.CompositeExtract: _extract,

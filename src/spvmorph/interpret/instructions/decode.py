@@ -11,8 +11,10 @@ from spvmorph.interpret.instructions import (
     extended,
     fragments,
     images,
+    matrices,
     subgroups,
     synchronisation,
+    untyped,
 )
 from spvmorph.interpret.instructions.relaxed import relaxed_step
 from spvmorph.interpret.machine import Decoder, Machine, Step, unsupported
@@ -24,7 +26,7 @@ from spvmorph.ir.opcodes import EXTENDED, MERGES, TERMINATORS
 DECODERS: dict[int, Decoder] = {
     **access.DECODERS, **arithmetic.DECODERS, **arithmetic.PARTIAL, **chains.DECODERS, **composites.DECODERS,
     **composites.INDEXING, **extended.DECODERS, **fragments.DECODERS, **images.DECODERS, **subgroups.DECODERS,
-    **synchronisation.DECODERS, **emission.DECODERS,
+    **synchronisation.DECODERS, **emission.DECODERS, **matrices.DECODERS,
 }  # fmt: skip
 # What needs no step, since it does nothing or is part of control flow.
 STEPLESS = TERMINATORS | MERGES | {op.Nop, op.Phi, op.FunctionCall}
@@ -40,13 +42,28 @@ def decode(machine: Machine, inst: Inst) -> Step | None:
         return None
     if machine.unsupported:
         refuse_unsupported_operands(machine, inst)
-    if opcode in STEPLESS:
+    if machine.has_untyped_pointers and (typed := untyped.typed_form(machine, inst)):
+        step: Step | None = _with_typed_pointer(machine, *typed)
+    elif opcode in STEPLESS:
         step = None
     elif opcode in DECODERS:
         step = DECODERS[opcode](machine, inst)
     else:
         raise unsupported(inst)
     return relaxed_step(machine, inst, step) if machine.relaxed else step
+
+
+def _with_typed_pointer(machine: Machine, inst: Inst, type_id: int) -> Step:
+    values, source, typed_step = machine.values, inst.args[0], DECODERS[inst.op](machine, inst)
+
+    def step() -> None:
+        pointer = values[source]
+        values[source] = untyped.retyped(machine, inst, pointer, machine.layouts[type_id])
+        if typed_step:
+            typed_step()
+        values[source] = pointer
+
+    return step
 
 
 def refuse_unsupported_operands(machine: Machine, inst: Inst) -> None:

@@ -72,13 +72,12 @@ def _on_square_matrix(function: Callable[[formulas.Matrix], Value]) -> Decoder:
 
 
 def _load_input(machine: Machine, inst: Inst) -> Step:
-    """With one sample, which covers the pixel, the centroid and that sample both lie at its centre. No other exists."""
+    """One sample covers the pixel, so it and the centroid lie at the centre. Any other place is free."""
 
-    def load(pointer: Value, sample: Scalar = 0) -> Value:
-        elsewhere = free_where(central(sample) != 0)
-        return over_components(
-            lambda x: depending_on(widened(x, elsewhere), [sample]), pointer.load(machine.lanes, inst)
-        )
+    def load(pointer: Value, sample: Value = 0) -> Value:
+        parts = scalars_of(sample)
+        elsewhere = sum(free_where(central(part) != 0) for part in parts)
+        return over_components(lambda x: depending_on(widened(x, elsewhere), parts), pointer.load(machine.lanes, inst))
 
     return assigning(machine, inst, load, inst.args[2:])
 
@@ -145,6 +144,7 @@ GLSL_DECODERS: dict[int, Decoder] = {
     glsl.MatrixInverse: _on_square_matrix(lambda matrix: [x for column in formulas.inverse(matrix) for x in column]),
     glsl.InterpolateAtCentroid: _load_input,
     glsl.InterpolateAtSample: _load_input,
+    glsl.InterpolateAtOffset: _load_input,
 }
 
 

@@ -68,6 +68,18 @@ def _is_helper(machine: Machine, inst: Inst) -> Step:
     return step
 
 
+def _interlock(machine: Machine, inst: Inst) -> Step:
+    """It orders the fragments of one pixel, and a job has only one there."""
+    lanes = machine.lanes
+
+    def step() -> None:
+        is_out_of_turn = lanes.interlocks != (inst.op == op.EndInvocationInterlockEXT)
+        lanes.forbid(is_out_of_turn, inst, "an interlock is not begun once and then ended once")
+        lanes.interlocks = lanes.interlocks + lanes.mask
+
+    return step
+
+
 DECODERS: dict[int, Decoder] = {
     op.DPdx: _derivative((_X,), is_fine=False),
     op.DPdy: _derivative((_Y,), is_fine=False),
@@ -79,5 +91,7 @@ DECODERS: dict[int, Decoder] = {
     op.DPdyFine: _derivative((_Y,), is_fine=True),
     op.FwidthFine: _derivative((_X, _Y), is_fine=True),
     op.DemoteToHelperInvocation: _demote,
+    op.BeginInvocationInterlockEXT: _interlock,
+    op.EndInvocationInterlockEXT: _interlock,
     op.IsHelperInvocationEXT: _is_helper,
 }

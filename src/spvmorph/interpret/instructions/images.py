@@ -259,6 +259,10 @@ DECODERS: dict[int, Decoder] = {
     op.ImageTexelPointer: _texel_pointer,
     op.ImageQuerySize: _image_instruction(_size, 2),
     op.ImageQuerySizeLod: _image_instruction(_size, 2),
+    # How a device rounds a level of detail is its own affair.
+    op.ImageQueryLod: _image_instruction(
+        lambda access: _undefined_with([Loose(np.float32(0), np.inf)] * 2, (), *access.operand(1)), 2
+    ),
     op.ImageQueryLevels: _image_instruction(lambda _: (np.int32(1),), 1),
     op.ImageQuerySamples: _image_instruction(lambda access: (np.int32(access.texture.image.samples),), 1),
 }

@@ -43,7 +43,7 @@ _COMPUTING = of_class("Arithmetic", "Bit", "Conversion", "Relational_and_Logical
     op.Bitcast, op.ConvertPtrToU, op.ConvertUToPtr,
 }  # fmt: skip
 _NOT_COMPUTING = re.compile(r"Modf$|Frexp$|Pack|Unpack|Interpolate")
-_INTERPOLATIONS = (glsl.InterpolateAtCentroid, glsl.InterpolateAtSample)
+_INTERPOLATIONS = (glsl.InterpolateAtCentroid, glsl.InterpolateAtSample, glsl.InterpolateAtOffset)
 _MAKING_STRUCTS = frozenset({op.Load, op.CompositeConstruct, op.CompositeInsert, op.CopyLogical})
 # How an operation reads its integers, by its name.
 _READINGS = {

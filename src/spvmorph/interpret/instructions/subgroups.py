@@ -160,6 +160,13 @@ def _shuffle(source: Operation, group: _Subgroups, value: Value, operand: Scalar
     return over_components(lambda x: group.shuffled(x, place, operand), value)
 
 
+def _rotate(group: _Subgroups, value: Value, delta: Scalar, cluster: Scalar = None) -> Value:
+    group.demand_uniform(delta, "the delta of a rotation")
+    last = (group.size if cluster is None else _cluster_size(group, cluster)) - 1
+    place = group.place & ~last | (group.place + np.int64(np.uint64(central(delta)) % BALLOT_BITS)) & last
+    return over_components(lambda x: group.by_membership(group.shuffled(x, place, delta)), value)
+
+
 def _within_quad(source: Operation, group: _Subgroups, value: Value, operand: Scalar) -> Value:
     lanes, amount = group.lanes, np.int64(central(operand))
     place = group.place & ~3 | source(group.place & 3, amount & 3)
@@ -272,6 +279,7 @@ DECODERS: dict[int, Decoder] = {
     op.GroupNonUniformShuffleXor: _operation(partial(_shuffle, operator.xor)),
     op.GroupNonUniformShuffleUp: _operation(partial(_shuffle, operator.sub)),
     op.GroupNonUniformShuffleDown: _operation(partial(_shuffle, operator.add)),
+    op.GroupNonUniformRotateKHR: _operation(_rotate),
     op.GroupNonUniformQuadBroadcast: _operation(partial(_within_quad, lambda _, index: index)),
     op.GroupNonUniformQuadSwap: _operation(partial(_within_quad, lambda place, direction: place ^ direction + 1)),
     op.GroupNonUniformBallot: _operation(_ballot),

@@ -168,7 +168,16 @@ def _control_barrier(machine: Machine, inst: Inst) -> Step:
     ordered = _ordered_by(memory_scope, semantics)
     implied = MemorySemantics.OutputMemory if machine.job.stage == CONTROL else 0
 
+    is_both_ways = semantics & (MemorySemantics.AcquireRelease | MemorySemantics.SequentiallyConsistent)
+    orders_subgroups = (
+        execution == Scope.Subgroup and machine.job.subgroup_size and is_both_ways and memory_scope != Scope.Invocation
+    )
+
     def step() -> None:
+        if orders_subgroups and lanes.count == lanes.total:
+            for memory in (each for storage_bit, each in machine.shared if storage_bit & semantics):
+                memory.synchronise(semantics & _FLUSHING == _FLUSHING, machine.job.subgroup_size)
+            return
         if execution != Scope.Workgroup or (semantics & _ORDERING and not ordered):
             machine.finer_ordering = inst
         if execution != Scope.Workgroup:
