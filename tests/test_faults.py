@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 
+from spvmorph import api
 from spvmorph.cli.main import main
 from spvmorph.generate.job_facts import settled_job
 from spvmorph.inputs.make import make_job
@@ -111,10 +112,12 @@ def test_a_check_that_compares_nothing_says_so(capsys):
         "void main() { imageStore(b, ivec2(0), texelFetch(a, ivec2(0), 0)); }",
     ],
 )
-def test_a_job_that_is_not_whole_reaches_no_driver(declarations, tmp_path, capsys):
+def test_a_job_that_is_not_whole_reaches_no_driver(declarations, tmp_path):
     (tmp_path / "a.comp").write_text(f"#version 450\n{declarations}")
-    assert run(tmp_path / "a.comp", "--target", "lavapipe") == 1
-    assert "unsupported on lavapipe: set 0 binding 0 is declared as two kinds" in capsys.readouterr().err
+    trace = api.run(api.load(tmp_path / "a.comp"), target="lavapipe")
+    assert trace.status == "unsupported" and "set 0 binding 0 is declared as two kinds" in trace.message
+    # The command gives each variable a binding of its own.
+    assert run(tmp_path / "a.comp", "--target", "lavapipe", "--check") == 0
 
 
 @pytest.mark.parametrize(

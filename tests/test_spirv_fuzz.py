@@ -97,7 +97,7 @@ def test_a_module_that_is_valid_but_not_for_vulkan_is_taken(folder):
     text = disassemble(serialise(open_shader(folder / "in.spv_orig").module))
     (folder / "in.spv_orig").write_bytes(assemble(text.replace("OriginUpperLeft", "OriginLowerLeft")))
     assert call("--donors=none", "--seed=1") == 0
-    assert open_shader(folder / "out.spv", "spv1.3").binary != (folder / "in.spv_orig").read_bytes()
+    assert open_shader(folder / "out.spv").binary != (folder / "in.spv_orig").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_type_that_points_to_itself_gets_finitely_many_pointees():
             "comp",
             "#extension GL_EXT_buffer_reference_uvec2 : require\n#extension GL_EXT_buffer_reference : require\n"
             "layout(buffer_reference) buffer At { float value; }; layout(binding = 0) uniform U { uvec2 raw; };"
-            "void main() { At(raw).value = 1; }",
+            "void main() { At(raw.yx).value = 1; }",
             "addresses out of integers",
         ),
         (
@@ -135,7 +135,7 @@ def test_a_type_that_points_to_itself_gets_finitely_many_pointees():
     ],
 )
 def test_a_shader_that_reads_what_no_job_sets_is_not_run(stage, text, reason):
-    assert reason in job_of(glsl(stage, text, "vulkan1.2")).unrunnable
+    assert reason in job_of(glsl(stage, text, "vulkan1.2")).for_devices().unrunnable
 
 
 def test_a_huge_buffer_is_refused_before_it_is_made():

@@ -378,13 +378,13 @@ CASES = {
         "layout(derivative_group_linearNV) in;",
         "",
     ),
-    "unknown_instruction": _with(
-        fragment, "color = vec4(textureQueryLod(picture, at), 0, $);", "1", declarations=_PICTURE
+    "unknown_instruction": (
+        lambda: fragment("sparseTextureARB(picture, at, color);", _PICTURE, "ARB_sparse_texture2"),
     ),
     "finer_ordering": _with(
         subgroup, "v[me] = 1; $ f[me] = v[me ^ 1];", "subgroupBarrier();", "memoryBarrierBuffer(); barrier();"
     ),
-    "other_stage": (lambda: glsl("layout(points) in; layout(points, max_vertices = 1) out; void main() {}", "geom"),),
+    "other_stage": (lambda: glsl("void main() {}", "rgen", "EXT_ray_tracing", "vulkan1.2"),),
     "ray_query": (
         lambda: glsl("void main() { rayQueryEXT q; rayQueryTerminateEXT(q); }", "comp", "EXT_ray_query", "vulkan1.2"),
     ),

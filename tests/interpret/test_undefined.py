@@ -114,10 +114,10 @@ def test_the_budget_ends_an_endless_loop():
 
 
 def test_an_unknown_instruction_is_named_only_if_it_runs():
-    text, declarations = "color = vec4(0); if (at.x > {}) color.xy = textureQueryLod(picture, at);", _PICTURE
-    assert run(fragment(text.format(99), declarations)).is_exact
-    with pytest.raises(UnsupportedError, match="OpImageQueryLod"):
-        run(fragment(text.format(0), declarations))
+    text, declarations = "color = vec4(0); if (at.x > {}) sparseTextureARB(picture, at, color);", _PICTURE
+    assert run(fragment(text.format(99), declarations, "ARB_sparse_texture2")).is_exact
+    with pytest.raises(UnsupportedError, match="OpImageSparseSampleImplicitLod"):
+        run(fragment(text.format(0), declarations, "ARB_sparse_texture2"))
 
 
 def test_ordering_by_atomics_is_not_called_a_race():

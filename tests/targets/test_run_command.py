@@ -104,7 +104,7 @@ def test_a_target_that_cannot_serve_gets_one_line(spec, cause, tmp_path, capsys)
 
 
 def test_the_list_gives_versions_and_says_how_to_get_the_rest(monkeypatch, capsys):
-    monkeypatch.setattr(installed, "_SYSTEM_DRIVERS", [])
+    monkeypatch.setattr(installed, "SYSTEM_DRIVERS", [])
     monkeypatch.setattr(installed, "_BROWSERS", [])
     assert main(["targets"]) == 0
     here, missing = capsys.readouterr().out.split("Not here:")

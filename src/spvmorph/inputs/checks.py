@@ -9,6 +9,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, WORD_TYPES
 from spvmorph.inputs.interface import MAX_DESCRIPTORS, Interface
 from spvmorph.inputs.job import POSITION, PRIMITIVE_STAGES, Image, Job, Slot, address_of
+from spvmorph.inputs.layout import KIND, LETTERS, OFFSET
 from spvmorph.inputs.reflection import MAX_LOCATIONS
 
 MAX_RESOURCE_BYTES = 64 << 20
@@ -107,6 +108,12 @@ def check_fit(job: Job, interface: Interface) -> None:
         demand(any(each.place == place for each in job.samplers), f"the job lacks the shader's sampler at {place}")
     pushed = interface.push_constants.extent if interface.push_constants else 0
     demand(len(job.push_constants) >= pushed, f"the job lacks the shader's {pushed} bytes of push constants")
+    if (addresses := interface.layouts.addresses).members and not addresses.offsets:
+        blocks = [(use.shape, buffers[place].pointers) for place, use in interface.buffers.items()]
+        for shape, pointers in blocks + [(each, job.push_pointers) for each in [interface.push_constants] if each]:
+            numbers = shape.numbers()
+            wanted_offsets = numbers[numbers[:, KIND] == ord(LETTERS["pointer"]), OFFSET].tolist()
+            demand({*wanted_offsets} <= {*pointers}, "the shader makes addresses out of integers that the job lacks")
     for leaf in interface.inputs:
         demand(any(each.slot == leaf.slot for each in job.inputs), f"the job lacks the shader's input at {leaf.slot}")
 

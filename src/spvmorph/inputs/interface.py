@@ -43,6 +43,7 @@ MADE_UP_BUILT_INS = {getattr(BuiltIn, name): name for name in ("PointCoord", "Cl
 _ONLY_INTERPRETED = {
     Capability.UntypedPointersKHR: "untyped pointers",
     Capability.CooperativeMatrixKHR: "cooperative matrices",
+    Capability.DotProductFloat16AccFloat32VALVE: "mixed dot products",
 }
 # What they reach is nothing that a job sets.
 _UNSET_CAPABILITIES = {

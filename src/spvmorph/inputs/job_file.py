@@ -14,11 +14,16 @@ from spvmorph.inputs.typed import decode, encode, parse_json
 from spvmorph.ir.stages import STAGE_OF_SUFFIX
 
 VERSION = 1
+# Left out where they have their defaults, so that most jobs are still read by runners that know none of them.
+_OPTIONAL = ("depth", "undefined_outputs", "only_interpreted", "subgroup_size")
 
 
 def job_text(job: Job) -> str:
     """A file that holds the whole job, so that no later release makes anything up for it."""
-    return json.dumps({"version": VERSION, "job": encode(job)}, indent=1) + "\n"
+    table = {
+        key: value for key, value in encode(job).items() if key not in _OPTIONAL or value != encode(getattr(Job, key))
+    }
+    return json.dumps({"version": VERSION, "job": table}, indent=1) + "\n"
 
 
 def read_settings(path: Path) -> Settings:

@@ -75,6 +75,10 @@ class Lanes:
                 yield member
         self.mask, self.count = mask, count
 
+    def are_whole_runs(self, size: int) -> bool:
+        """Whether each run of so many lanes is all active, or not at all."""
+        return not self.total % size and not (np.count_nonzero(self.mask.reshape(-1, size), axis=1) % size).any()
+
     def among_active(self, numbers: Numbers) -> Numbers:
         return numbers[self.mask] if self.count != self.total and type(numbers) is np.ndarray else numbers
 

@@ -77,9 +77,13 @@ class Memory:
         return self.size - address
 
     def synchronise(self, flushes: bool = True, subgroup_size: int = 0) -> None:
-        """With a `subgroup_size`, only within subgroups."""
+        """With a `subgroup_size`, only within each subgroup that is active."""
         if log := self.log:
-            unsettled = log.synchronise_subgroups(subgroup_size, flushes) if subgroup_size else log.synchronise(flushes)
+            unsettled = (
+                log.synchronise_subgroups(subgroup_size, flushes, self.lanes.mask)
+                if subgroup_size
+                else log.synchronise(flushes)
+            )
             if len(unsettled):
                 self.doubts()[unsettled] = np.inf
 

@@ -89,11 +89,12 @@ class AccessLog:
         if len(self._notes) * self._lanes.total > _BACKLOG:
             self._digest()
 
-    def synchronise_subgroups(self, size: int, flushes: bool) -> NDArray[np.int64]:
-        """As `synchronise`, within each run of `size` invocations."""
+    def synchronise_subgroups(self, size: int, flushes: bool, mask: Mask) -> NDArray[np.int64]:
+        """As `synchronise`, within each run of `size` lanes that the mask holds."""
         self._digest()
-        table, self._since_barrier, self._subgroup_size = self._since_barrier, _EMPTY, size
-        self._across_subgroups = _extremes(np.concatenate([self._across_subgroups, table]))
+        table, ordered = self._since_barrier, mask[self._since_barrier[:, _INVOCATION] - self._lanes.first]
+        self._since_barrier, self._subgroup_size = table[~ordered], size
+        self._across_subgroups = _extremes(np.concatenate([self._across_subgroups, table[ordered]]))
         self._always_flushed &= flushes
         return self._judge(table, 1)
 
@@ -101,7 +102,8 @@ class AccessLog:
         """All accesses so far in this batch come before all later ones. Gives the addresses left with no one value."""
         unsettled, actor_size = _EMPTY[:, 0], 1
         if len(self._across_subgroups):
-            unsettled, actor_size = self.synchronise_subgroups(self._subgroup_size, True), self._subgroup_size
+            actor_size = self._subgroup_size
+            unsettled = self.synchronise_subgroups(actor_size, True, np.ones(self._lanes.total, np.bool_))
             self._since_barrier, self._across_subgroups = self._across_subgroups, _EMPTY
         elif self._changed or self._spans_batches or self._module:
             self._digest()

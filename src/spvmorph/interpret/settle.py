@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ ATTEMPTS = ONE_FRAGMENT + 2
 _OVERRUNS = 2
 # The work, in instructions, after which a well-defined job will do however little of it is compared.
 _PATIENCE = 30_000
+_CORNER = 64
 
 
 class Settled(NamedTuple):
@@ -33,6 +35,16 @@ def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgrou
             return Settled(job, interpret(module, job, budget, subgroup_size))
         except UndefinedOutputError as error:
             job = replace(job, undefined_outputs=tuple(sorted({*job.undefined_outputs, *error.places})))
+
+
+def _quick(module: Module, job: Job, budget: int) -> Settled:
+    """A hunt interprets most variants' translations, so of a costly frame it keeps only the top left corner."""
+    width, height = (min(side, _CORNER) for side in job.frame)
+    if job.stage == "fragment" and (width, height) != job.frame and all(each.kind != "input" for each in job.images):
+        expected = interpret(module, corner := replace(job, frame=(width, height)), budget)
+        if expected.work * math.prod(job.frame) > _PATIENCE * width * height:
+            return Settled(corner, expected)
+    return Settled(job, interpret(module, job, budget))
 
 
 def settle(
@@ -57,7 +69,10 @@ def settle(
                 continue
             tried.append(job)
             try:
-                found.append(Settled(job, expected := interpret(module, job, budget)))
+                found.append(
+                    _quick(module, job, budget) if wanted_share else Settled(job, interpret(module, job, budget))
+                )
+                expected = found[-1].expected
             except NoResultError as failure:
                 failures.append((job, failure))
                 overruns += isinstance(failure, OutOfBudgetError)

@@ -14,8 +14,8 @@ from spvmorph.toolchain.programs import run_program
 # What glslang says of GLSL that is written for OpenGL, as GraphicsFuzz's is.
 _FOR_OPENGL = re.compile("non-opaque uniforms outside a block|gl_VertexID|gl_InstanceID|atomic counter types")
 _VERSION = re.compile(rb"^[ \t]*#[ \t]*version[ \t]+([0-9]{3})", re.MULTILINE)
-# The versions that have no SPIR-V form, and the first of their kind that has.
-_RAISED = {b"100": "310es", b"300": "310es", b"110": "450", b"120": "450", b"130": "450"}
+# The versions that have no SPIR-V form, and one that has and takes their code.
+_RAISED = {b"100": "450", b"300": "310es", b"110": "450", b"120": "450", b"130": "450"}
 
 
 def glslang_options(stage: str, environment: str) -> list[str]:

@@ -60,8 +60,7 @@ def _demand_whole_subgroups(machine: Machine, inst: Inst) -> None:
     lanes, size = machine.lanes, machine.invocations.subgroups.size
     if lanes.total % size:
         raise unsupported(inst, "in a subgroup that is not full")
-    is_whole = lanes.mask.reshape(-1, size).all(axis=1).repeat(size)
-    lanes.forbid(~is_whole, inst, "not all of a subgroup take part")
+    lanes.forbid(not lanes.are_whole_runs(size), inst, "not all of a subgroup take part")
     machine.communicates = True
 
 

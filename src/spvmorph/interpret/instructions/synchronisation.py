@@ -174,7 +174,7 @@ def _control_barrier(machine: Machine, inst: Inst) -> Step:
     )
 
     def step() -> None:
-        if orders_subgroups and lanes.count == lanes.total:
+        if orders_subgroups and lanes.are_whole_runs(machine.job.subgroup_size):
             for memory in (each for storage_bit, each in machine.shared if storage_bit & semantics):
                 memory.synchronise(semantics & _FLUSHING == _FLUSHING, machine.job.subgroup_size)
             return
