@@ -16,6 +16,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.operands import opcode_name
 from spvmorph.targets.catalogue import open_target
 from spvmorph.targets.records import Options
+from tests.interpret import only_interpreted
 from tests.interpret.edge_cases import SUITES, EdgeCases
 from tests.interpret.programs import PROGRAMS
 from tests.interpret.shaders import compute, job_of, words
@@ -104,6 +105,7 @@ def test_a_lone_invocation_computes_as_many_do(suite):
 
 def test_every_supported_instruction_is_tested():
     modules = [edge_cases(suite).shader.module for suite in SUITES] + [make()[0].module for make in PROGRAMS.values()]
+    modules += [make().module for make in only_interpreted.SHADERS.values()]
     insts = [inst for module in modules for inst in module.instructions()]
     untested = DECODERS.keys() - {inst.op for inst in insts}
     assert [*map(opcode_name, untested)] == []

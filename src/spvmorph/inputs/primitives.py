@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from spvmorph.inputs.layout import UnrunnableError
 from spvmorph.inputs.reflection import local_size
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
@@ -16,8 +17,8 @@ from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 
 CONTROL, EVALUATION = "tessellation control", "tessellation evaluation"
-# The vertices of a patch whose shader does not say, and the points of it that are evaluated.
-PATCH_SIZE = 4
+# The points of a patch that are evaluated.
+_POINTS = 4
 # The built-in inputs that the stage before writes.
 PASSED_BUILT_INS = (
     BuiltIn.Position, BuiltIn.PointSize, BuiltIn.ClipDistance, BuiltIn.CullDistance, BuiltIn.TessLevelOuter,
@@ -36,12 +37,14 @@ def group_of(module: Module, entry: Inst, stage: str, value_of: Callable[[int], 
     modes = {
         mode.args[1]: mode.args[-1] for mode in module.by_opcode[op.ExecutionMode] if mode.args[0] == entry.args[1]
     }
-    vertices = max(1, modes.get(ExecutionMode.OutputVertices, PATCH_SIZE))
+    vertices = modes.get(ExecutionMode.OutputVertices, 0)
+    if stage in ("geometry", CONTROL, "mesh") and not vertices:
+        raise UnrunnableError("it does not say how many vertices it puts out")
     if stage == "geometry":
         invocations = modes.get(ExecutionMode.Invocations, 1)
         return Group((invocations, 1, 1), invocations * vertices)
     if stage in (CONTROL, EVALUATION):
-        count = vertices if stage == CONTROL else PATCH_SIZE
+        count = vertices if stage == CONTROL else _POINTS
         return Group((count, 1, 1), count)
     x, y, z = local_size(module, entry, value_of)
     return Group((x, y, z), max(vertices, modes.get(ExecutionMode.OutputPrimitivesEXT, 0)) if stage == "mesh" else 1)

@@ -220,7 +220,9 @@ def _built_in(machine: Machine, built_in: int, layout: Layout) -> list[Scalar]:
     if built_in == BuiltIn.HelperInvocation and machine.module.by_opcode[op.DemoteToHelperInvocation]:
         raise UnsupportedError("the built-in HelperInvocation is not supported in a shader that demotes")
     modes = machine.module.by_opcode[op.ExecutionMode]
-    if built_in == BuiltIn.TessCoord and not any(mode.args[1] == ExecutionMode.Triangles for mode in modes):
+    if built_in == BuiltIn.TessCoord and not any(
+        mode.args == [machine.entry.args[1], ExecutionMode.Triangles] for mode in modes
+    ):
         cells[2] = layout.number(0)
     if built_in == BuiltIn.FragCoord:
         cells[2:] = [widened(each, FIXED_FUNCTION_ERROR) for each in cells[2:]]

@@ -75,8 +75,8 @@ def _values(expect: ExpectValues, held: Contents) -> _Miss | None:
         is_sure = wrong & ((slack == 0) | (gap > slack))
         for at in np.flatnonzero(is_sure if is_sure.any() else wrong)[:1].tolist():
             byte, relation = (first + at) * kind.size + kind.fields[field][0], expect.comparator
-            message = f"at byte {byte}, expected {'' if relation == 'EQ' else relation + ' '}{wanted[at]}"
-            misses.append((not is_sure[at], byte, f"{message}, got {actual[at]}"))
+            message = f"at byte {byte}, expected {'' if relation == 'EQ' else relation + ' '}{wanted[at]!s}"
+            misses.append((not is_sure[at], byte, f"{message}, got {actual[at]!s}"))
     return _Miss(min(misses)[2], not min(misses)[0]) if misses else None
 
 

@@ -24,7 +24,7 @@ def typed_form(machine: Machine, inst: Inst) -> tuple[Inst, int] | None:
     module, args = machine.module, inst.args
     if inst.op in TYPED_FORMS:
         typed = Inst(TYPED_FORMS[inst.op], inst.type, inst.id, args[1:])
-        typed.block = inst.block
+        typed.block, typed.refs = inst.block, tuple(at - 1 for at in inst.refs[1:])
         return typed, args[0]
     if not any(opcode_of(module, type_of(module, each)) == op.TypeUntypedPointerKHR for each in inst.used_ids):
         return None

@@ -14,7 +14,7 @@ SOURCE, BINARY = ((BUNDLED / name).read_bytes() for name in ("heap_sort.comp", "
     [
         ("a.comp A.COMP a.comp.glsl comp.glsl", SOURCE),
         ("a.spv a.comp a.spvasm a.bin", BINARY),
-        ("a.spvasm a.txt a", disassemble(BINARY).encode()),
+        ("a.spvasm a.txt a a.asm.comp A.ASM.VK.COMP a.comp.asm", disassemble(BINARY).encode()),
     ],
     ids=["glsl", "binary", "assembly"],
 )
