@@ -56,7 +56,7 @@ def test_evaluation_mesh_and_task_shaders_give_their_outputs():
         ),
         ("layout(points) in; layout(points, max_vertices = 0) out; void main() { EmitVertex(); }", "geom", "how many"),
         (
-            "layout(vertices = 2) out; out int o[]; void main() { o[gl_InvocationID] = 1; gl_TessLevelInner[0] = o[0]; }",
+            "layout(vertices = 2) out; out int o[]; void main() { o[gl_InvocationID] = o[0]; }",
             "tesc",
             "race",
         ),

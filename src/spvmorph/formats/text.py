@@ -78,6 +78,11 @@ def assembled(source: bytes, reading: Reading, first: str | None = None) -> byte
         if reading.target_env:
             raise
         binary = assemble_for(source, "spv1.6")
+    return _at_valid_version(binary, reading)
+
+
+def _at_valid_version(binary: bytes, reading: Reading) -> bytes:
+    """With the nearest version in its header at which it is valid, a later one first; or as it is."""
     stated = version_of(binary)
     versions = sorted(VERSIONS.values(), key=lambda version: (version < stated, abs(version - stated)))
     candidates = (binary[:4] + version.to_bytes(4, "little") + binary[8:] for version in versions)
@@ -160,7 +165,8 @@ def read_slang(source: bytes, path: Path, reading: Reading) -> list[TestCase]:
 def read_wgsl(source: bytes, path: Path, reading: Reading) -> list[TestCase]:
     from spvmorph.toolchain.wgsl import compile_wgsl
 
-    return _named(compile_wgsl(source))
+    # naga lays out the types of local variables, which Vulkan allows only up to SPIR-V 1.4.
+    return _named({name: _at_valid_version(binary, reading) for name, binary in compile_wgsl(source).items()})
 
 
 def _named(binaries: dict[str, bytes]) -> list[TestCase]:

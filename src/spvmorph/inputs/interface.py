@@ -285,9 +285,11 @@ class Interface:
         name = enumerant_name(ImageFormat, declared).lower()
         if declared == ImageFormat.Unknown:
             name = "depth32f" if depth else FULL_FORMATS[number_kind(self._module, sampled_type)].name
-        if dim not in _DIMS or name not in FORMATS or types.width(self._module, sampled_type) != 32:
+        if dim not in _DIMS or types.width(self._module, sampled_type) != 32:
             self.cannot_run(f"it has an image of a rare kind (format {name}, dimension {dim})")
-            name = name if name in FORMATS else FULL_FORMATS[number_kind(self._module, sampled_type)].name
+        if name not in FORMATS:
+            self.only_interpreted = f"it has an image of the packed format {name}"
+            name = FULL_FORMATS[number_kind(self._module, sampled_type)].name
         kind = "input" if dim == Dim.SubpassData else "storage" if sampled == 2 else "sampled"
         writable = kind == "storage" and Decoration.NonWritable not in decorations
         if multisampled and writable:
