@@ -159,7 +159,15 @@ _SHARED = "shared uint s[8];"
 _STORING = "layout(binding = 0) buffer B { uint seen[1024]; };"
 _PIXEL = "color = vec4(0); uint me = uint(at.y) * 32 + uint(at.x);"
 
+
 # By name: what makes the shader that breaks the rule or takes the freedom, then those that make like ones that do not.
+def _interlocked(times):
+    body = "beginInvocationInterlockARB(); color = vec4(1); endInvocationInterlockARB();"
+    shader = fragment(body, "layout(pixel_interlock_ordered) in;", "ARB_fragment_shader_interlock")
+    begin = "OpBeginInvocationInterlockEXT\n"
+    return assembled(disassemble(shader.binary).replace(begin, begin * times)).shader
+
+
 CASES = {
     # Undefined
     "index": _with(compute, "v[me * $] = 1;", "10", "2"),
@@ -378,6 +386,8 @@ CASES = {
         "layout(derivative_group_linearNV) in;",
         "",
     ),
+    "level_of_detail": (lambda: fragment("color = textureQueryLod(picture, at).xyxy;", _PICTURE),),
+    "interlock": (lambda: _interlocked(2), lambda: _interlocked(1)),
     "unknown_instruction": (
         lambda: fragment("sparseTextureARB(picture, at, color);", _PICTURE, "ARB_sparse_texture2"),
     ),

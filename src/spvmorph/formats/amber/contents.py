@@ -34,17 +34,17 @@ class Contents:
         self.doubt = ""
         self.unknown = buffer.beyond
 
-    def numbers(self) -> tuple[list[NDArray[Any]], list[Floats]]:
-        """For each field of the type: its value in each element, and the slack of that."""
-        rows = self.slack.reshape(-1, self.type.size)
-        return self.type.columns(self.data), [rows[:, at : at + int(kind[2])].max(1) for at, kind in self.type.fields]
+    def numbers(self, span: slice = slice(None)) -> tuple[list[NDArray[Any]], list[Floats]]:
+        """For each field of the type: its value in each element within a span of bytes, and the slack of that."""
+        rows, fields = self.slack[span].reshape(-1, self.type.size), self.type.fields
+        return self.type.columns(self.data[span]), [rows[:, at : at + int(kind[2])].max(1) for at, kind in fields]
 
     def write(self, start: int, block: Block, before: bytes) -> None:
         """Take in a storage buffer, which held `before` from the byte `start` on."""
         size = len(before)
         data, slack = np.frombuffer(block.data, np.uint8, size), 0.0 if block.slack is None else block.slack[:size]
         if block.float_sizes is not None:
-            # A float's bound says nothing of its bits as another type, and a zero may have either sign.
+            # A float's bound says nothing of its bits as another type.
             own = np.zeros(self.type.size, np.uint8)
             for at, kind in self.type.fields:
                 own[at : at + int(kind[2])] = int(kind[2]) if kind[1] == "f" else 0
@@ -55,11 +55,11 @@ class Contents:
         self.data[start : start + size][changed] = data[changed]
         self.slack[start : start + size] = np.maximum(slack, self.slack[start : start + size])
 
-    def texels(self) -> tuple[Floats, Floats]:
+    def texels(self, span: slice = slice(None)) -> tuple[Floats, Floats]:
         """A row of red, green, blue and alpha for each texel, as a shader reads it; and the slack of each."""
-        values = np.zeros((2, len(self.data) // self.type.size, 4))
+        values = np.zeros((2, len(self.data[span]) // self.type.size, 4))
         values[0, :, 3] = 1
-        for channel, column, slack in zip(self.type.channels, *self.numbers(), strict=True):
+        for channel, column, slack in zip(self.type.channels, *self.numbers(span), strict=True):
             scale = np.iinfo(column.dtype).max if self.type.normalised else 1
             with np.errstate(invalid="ignore"):
                 values[:, :, "RGBA".index(channel)] = column / scale, slack / scale

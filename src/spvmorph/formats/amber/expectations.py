@@ -62,9 +62,15 @@ def _excess(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) 
 def _values(expect: ExpectValues, held: Contents) -> _Miss | None:
     kind, misses = held.type, []
     first, width = expect.offset // kind.size, len(kind.fields)
-    for field, (actual, slack, wanted) in enumerate(zip(*held.numbers(), kind.columns(expect.expected), strict=True)):
+    for field, (actual, slack, wanted) in enumerate(
+        zip(
+            *held.numbers(slice(expect.offset, expect.offset + len(expect.expected))),
+            kind.columns(expect.expected),
+            strict=True,
+        )
+    ):
         wanted = wanted[: len(range(field, expect.given, width))]
-        actual, slack = actual[first : first + len(wanted)], slack[first : first + len(wanted)]
+        actual, slack = actual[: len(wanted)], slack[: len(wanted)]
         tolerance = expect.tolerance or (_FOR_FLOATS if actual.dtype.kind == "f" else None)
         gap = _excess(actual, wanted, tolerance if tolerance and expect.comparator == "EQ" else Tolerance(0))
         if expect.comparator in _ORDERS:
@@ -83,9 +89,9 @@ def _values(expect: ExpectValues, held: Contents) -> _Miss | None:
 def _colour(expect: ExpectColour, held: Contents) -> _Miss | None:
     assert expect.buffer.extent
     (x, y, width, height), given = expect.rectangle, expect.tolerances or [_FOR_TEXELS]
-    values, slack = (
-        each.reshape(-1, expect.buffer.extent[0], 4)[y : y + height, x : x + width] for each in held.texels()
-    )
+    pitch = expect.buffer.extent[0] * held.type.size
+    rows = held.texels(slice(y * pitch, (y + height) * pitch))
+    values, slack = (each.reshape(height, -1, 4)[:, x : x + width] for each in rows)
     gaps = np.zeros(values.shape)
     for at, level in enumerate(expect.colour):
         if "RGBA"[at] in held.type.channels:

@@ -11,9 +11,11 @@ from spvmorph.errors import MalformedError
 
 Named = TypeVar("Named")
 
+# Of each kind: shaders, buffers, pipelines and so on.
+MAX_NAMES = 1024
 _WORD = re.compile(r'#.*|"(?:\\.|[^"\\])*"|[-.0-9][^\s#%,]*|\S+')
 _NUMBER = re.compile(r"-?0x[0-9a-f]{1,16}|-?[0-9]{1,20}")
-_FLOAT = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|-?inf", re.IGNORECASE)
+_FLOAT = re.compile(r"-?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|-?inf", re.IGNORECASE)
 _END = re.compile(r"\bEND\b")
 
 
@@ -104,6 +106,8 @@ class Lines:
     def new_name(self, known: Collection[str]) -> str:
         if (name := self.word()) in known:
             raise MalformedError(f"the name {name!r:.40} is given twice")
+        if len(known) == MAX_NAMES:
+            raise MalformedError(f"there are more than the limit of {MAX_NAMES:,} of its kind")
         return name
 
     def has_number(self) -> bool:

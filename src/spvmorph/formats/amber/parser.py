@@ -25,7 +25,6 @@ from spvmorph.inputs.checks import MAX_RESOURCE_BYTES
 from spvmorph.ir.stages import STAGES
 from spvmorph.toolchain.validator import ENVIRONMENTS
 
-MAX_SHADERS = 256
 MAX_BUFFER_BYTES = 4 * MAX_RESOURCE_BYTES
 _VKSCRIPT = re.compile(r"^\[(require|test|indices|vertex data|[a-z ]+ shader[a-z ]*)\]", re.MULTILINE)
 _ADDRESS_MODES = {"repeat": "repeat", "mirrored_repeat": "mirror", "clamp_to_edge": "clamp"}
@@ -76,7 +75,10 @@ class _Parser:
                 commands.read(word)
                 continue
             readers[word]()
-            if sum(len(buffer.data) for buffer in self._buffers.values()) > MAX_BUFFER_BYTES:
+            if (
+                word not in _REQUIREMENTS
+                and sum(len(buffer.data) for buffer in self._buffers.values()) > MAX_BUFFER_BYTES
+            ):
                 raise MalformedError(f"the buffers are larger than the limit of {MAX_BUFFER_BYTES >> 20} MiB")
         return Script([*self._shaders.values()], commands.commands)
 
@@ -96,8 +98,6 @@ class _Parser:
         lines = self._lines
         stage, name = STAGE_NAMES[lines.choice(*STAGE_NAMES)], lines.new_name(self._shaders)
         language = lines.choice("PASSTHROUGH", "GLSL", "HLSL", "SPIRV-ASM", "SPIRV-HEX", "SPIRV-BIN", "OPENCL-C")
-        if len(self._shaders) == MAX_SHADERS:
-            raise MalformedError(f"there are more than the limit of {MAX_SHADERS} shaders")
         if language == "OPENCL-C":
             raise MalformedError("OpenCL C is not read: compile it with clspv, and name the result as SPIRV-BIN")
         if language == "PASSTHROUGH":

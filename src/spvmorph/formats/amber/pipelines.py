@@ -10,6 +10,7 @@ from spvmorph.errors import MalformedError
 from spvmorph.formats.amber.datatypes import data_type
 from spvmorph.formats.amber.lines import Lines
 from spvmorph.formats.amber.script import Attached, Binding, Buffer, Pipeline, Sampler, Shader
+from spvmorph.inputs.interface import MAX_DESCRIPTORS
 from spvmorph.inputs.job import Place
 from spvmorph.ir.stages import STAGES
 
@@ -156,3 +157,5 @@ class PipelineReader:
         for element, (binding, dynamic, offset, size) in enumerate(zip(bindings, *options.values(), strict=True)):
             span = slice(dynamic + offset, dynamic + offset + size if size else None)
             pipeline.bindings[first._replace(element=element)] = binding._replace(span=span)
+        if len(pipeline.bindings) > MAX_DESCRIPTORS:
+            raise MalformedError(f"there are more than the limit of {MAX_DESCRIPTORS:,} descriptors")
