@@ -25,15 +25,13 @@ _MODULE_START = re.compile(rb"^(?=; SPIR-V[ \t]*$)", re.MULTILINE)
 
 
 def source_bytes(data: bytes) -> bytes:
-    """Without the mark that some editors put first, and that no compiler takes."""
+    """Without the mark that some editors put first, and with line feeds.
+
+    No compiler takes the mark. The assembler ends a comment only at a line feed and would keep a \\r in a string.
+    """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise MalformedError("not UTF-8 text, but UTF-16; save it as UTF-8")
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
-def with_line_feeds(source: bytes) -> bytes:
-    """The assembler ends a comment only at a line feed, and would keep a carriage return inside a string."""
-    return source.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def stage_in_name(path: Path) -> Stage | None:
@@ -42,7 +40,7 @@ def stage_in_name(path: Path) -> Stage | None:
 
 def read_assembly_or_glsl(source: bytes, path: Path, reading: Reading) -> list[TestCase]:
     """Projects give assembly the names of GLSL, as in a.asm.comp, and the other way round, so the text decides."""
-    source, name = with_line_feeds(source), path.name.lower()
+    name = path.name.lower()
     has_version = re.search(rb"^[ \t]*#[ \t]*version\b", source, re.MULTILINE)
     is_named_glsl = name.endswith(".glsl") or name.rpartition(".")[2] in STAGE_OF_SUFFIX
     if _ASSEMBLY.search(source) or not (has_version or is_named_glsl):

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from spvmorph.errors import MalformedError
 from spvmorph.inputs.formats import FORMATS, FULL_FORMATS
 from spvmorph.inputs.job import COUNTS, POSITION, PRIMITIVE_STAGES, RUNNABLE_STAGES, Place, Slot
 from spvmorph.inputs.layout import Layouts, Shape, UnrunnableError, number_kind
@@ -220,7 +219,7 @@ class Interface:
             lengths.append(self.layouts.count(held.args[1]) if held.op == op.TypeArray else RUNTIME_DESCRIPTORS)
             held = module.defs[held.args[0]]
         if math.prod(lengths) + len(self.buffers) + len(self.images) + len(self.samplers) > MAX_DESCRIPTORS:
-            raise MalformedError(f"the shader has more than the limit of {MAX_DESCRIPTORS} descriptors")
+            raise UnrunnableError(f"the shader has more than the limit of {MAX_DESCRIPTORS} descriptors")
         first = Place(decorations.get(Decoration.DescriptorSet, [0])[0], decorations[Decoration.Binding][0])
         places = [first._replace(element=element) for element in range(math.prod(lengths))]
         self.used.update(places if self._uses(variable.id) else ())

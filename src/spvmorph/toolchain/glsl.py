@@ -11,8 +11,11 @@ from spvmorph.errors import MalformedError
 from spvmorph.toolchain.assembly import DEFAULT_ENVIRONMENT
 from spvmorph.toolchain.programs import run_program
 
-# What glslang says of GLSL that is written for OpenGL, as GraphicsFuzz's is.
-_FOR_OPENGL = re.compile("non-opaque uniforms outside a block|gl_VertexID|gl_InstanceID|atomic counter types")
+# What glslang says of GLSL that is written for OpenGL, as GraphicsFuzz's is, and the option that then lets it through.
+_REMEDIES = {
+    "-R": re.compile("non-opaque uniforms outside a block|gl_VertexID|gl_InstanceID|atomic counter types"),
+    "--aml": re.compile("requires location"),
+}
 _VERSION = re.compile(rb"^[ \t]*#[ \t]*version[ \t]+([0-9]{3})", re.MULTILINE)
 # The versions that have no SPIR-V form, and one that has and takes their code.
 _RAISED = {b"100": "450", b"300": "310es", b"110": "450", b"120": "450", b"130": "450"}
@@ -34,18 +37,22 @@ def compile_glsl(
 ) -> bytes:
     source = text.encode() if isinstance(text, str) else text
     options = [*glslang_options(stage, environment or DEFAULT_ENVIRONMENT), *_dialect_options(source, stage)]
-    try:
-        return _compile(source, options, includes, defines)
-    except MalformedError as error:
-        if not _FOR_OPENGL.search(str(error)):
-            raise
-    return _compile(source, [*options, "-R"], includes, defines)
+    while True:
+        try:
+            return _compile(source, options, includes, defines)
+        except MalformedError as error:
+            remedies = [
+                each for each, complaint in _REMEDIES.items() if each not in options and complaint.search(str(error))
+            ]
+            if not remedies:
+                raise
+            options += remedies
 
 
 def compile_hlsl(
     source: bytes, stage: str, entry_point: str, environment: str, includes: Sequence[Path], defines: Sequence[str]
 ) -> bytes:
-    options = [*glslang_options(stage, environment), "-D", "-e", entry_point]
+    options = [*glslang_options(stage, environment), "--aml", "-D", "-e", entry_point]
     return _compile(source, options + ["--hlsl-enable-16bit-types"] * (b"16_t" in source), includes, defines)
 
 
@@ -65,12 +72,12 @@ def _dialect_options(source: bytes, stage: str) -> list[str]:
 
 
 def _compile(source: bytes, options: list[str], includes: Sequence[Path], defines: Sequence[str]) -> bytes:
-    """What has no binding or location is given one."""
+    """What has no binding is given one."""
     options = [*options, *(f"-I{each}" for each in includes), *(f"-D{each}" for each in defines)]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "shader.spv")
         try:
-            log = run_program("glslangValidator", ["--stdin", *options, "--amb", "--aml", "-o", str(output)], source)
+            log = run_program("glslangValidator", ["--stdin", *options, "--amb", "-o", str(output)], source)
         except MalformedError as error:
             errors = [line for line in str(error).splitlines() if line.startswith("ERROR")]
             complaint = (

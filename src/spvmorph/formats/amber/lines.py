@@ -20,10 +20,10 @@ _END = re.compile(r"\bEND\b")
 
 
 class Lines:
-    """A cursor. Each letter of `text` stands for one byte, so that a shader's source comes out as it went in."""
+    """A cursor. A shader's source comes out as the bytes that went in."""
 
-    def __init__(self, text: str) -> None:
-        self._text, self._at, self._lines_read = text, 0, 0
+    def __init__(self, data: bytes) -> None:
+        self._text, self._at, self._lines_read = data.decode(errors="surrogateescape"), 0, 0
         self._words: deque[str] = deque()
         # That of the line at hand, from 1.
         self.number = 0
@@ -78,7 +78,7 @@ class Lines:
             raise MalformedError("the source has no END")
         source = self._text[self._at : end.start()]
         self._at, self._lines_read = end.end(), self._lines_read + source.count("\n")
-        return source.encode("latin-1")
+        return source.encode(errors="surrogateescape")
 
     def peek(self) -> str:
         return self._words[0] if self._words else ""

@@ -20,13 +20,13 @@ from spvmorph.formats.amber.lines import Lines, number_of
 from spvmorph.formats.amber.pipelines import STAGE_NAMES, PipelineReader
 from spvmorph.formats.amber.script import Buffer, Sampler, Script, Shader
 from spvmorph.formats.format import MAX_SHADER_BYTES, Reading
-from spvmorph.formats.text import assembled, compiled_glsl, compiled_hlsl, source_bytes, with_line_feeds
+from spvmorph.formats.text import assembled, compiled_glsl, compiled_hlsl, source_bytes
 from spvmorph.inputs.checks import MAX_RESOURCE_BYTES
 from spvmorph.ir.stages import STAGES
 from spvmorph.toolchain.validator import ENVIRONMENTS
 
 MAX_BUFFER_BYTES = 4 * MAX_RESOURCE_BYTES
-_VKSCRIPT = re.compile(r"^\[(require|test|indices|vertex data|[a-z ]+ shader[a-z ]*)\]", re.MULTILINE)
+_VKSCRIPT = re.compile(rb"^\[(require|test|indices|vertex data|[a-z ]+ shader[a-z ]*)\]", re.MULTILINE)
 _ADDRESS_MODES = {"repeat": "repeat", "mirrored_repeat": "mirror", "clamp_to_edge": "clamp"}
 _SAMPLER_KEYS = (
     "MAG_FILTER", "MIN_FILTER", "ADDRESS_MODE_U", "ADDRESS_MODE_V", "ADDRESS_MODE_W", "BORDER_COLOR", "MIN_LOD",
@@ -38,8 +38,10 @@ _REQUIREMENTS = ("DEVICE_FEATURE", "DEVICE_EXTENSION", "DEVICE_PROPERTY", "INSTA
 
 def read_script(path: Path, reading: Reading) -> Script:
     with blaming(path):
-        text = with_line_feeds(source_bytes(read_bytes(path, MAX_SHADER_BYTES))).decode("latin-1")
-        if not text.startswith("#!amber") and _VKSCRIPT.search(text):
+        text = source_bytes(read_bytes(path, MAX_SHADER_BYTES))
+        if not text.strip():
+            raise MalformedError("the file is empty")
+        if not text.startswith(b"#!amber") and _VKSCRIPT.search(text):
             raise MalformedError("it is VkScript, and only AmberScript is read")
         lines = Lines(text)
         try:
@@ -83,7 +85,7 @@ class _Parser:
         return Script([*self._shaders.values()], commands.commands)
 
     def _file(self, limit: int = MAX_SHADER_BYTES) -> bytes:
-        path = self._path.parent / os.fsdecode(self._lines.word("a file's name").strip('"').encode("latin-1"))
+        path = self._path.parent / self._lines.word("a file's name").strip('"')
         if not os.path.isfile(path):
             raise MalformedError(f"there is no file {str(path)!r:.200}")
         return read_bytes(path, limit)
@@ -217,7 +219,7 @@ class _Parser:
                 with np.errstate(all="ignore"):
                     column[:] = np.cumsum(np.where(np.arange(count) == 0, *wide))
             case "FILE" if lines.takes("TEXT"):
-                text = Lines(source_bytes(self._file(MAX_RESOURCE_BYTES)).decode("latin-1") + "\nEND")
+                text = Lines(source_bytes(self._file(MAX_RESOURCE_BYTES)) + b"\nEND")
                 buffer.data = kind.packed([*map(number_of, text.words_to_end())])
             case "FILE" if lines.takes("BINARY"):
                 data = self._file(MAX_RESOURCE_BYTES)
