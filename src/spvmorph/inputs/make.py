@@ -50,7 +50,7 @@ _RUNTIME_LENGTH = 256
 _TEXTURE_SIDE = 8
 _ARRAY_LAYERS = 4
 _PRIMITIVES = 2
-_MATRIX_SUBGROUP = 32
+_MATRIX_SUBGROUP, _LARGEST_SUBGROUP = 32, 128
 # Attempts from the first are for shaders that no earlier one suits, and from the second for those that race.
 LAST_RESORT, ONE_FRAGMENT = 8, 10
 _LARGE_SIDE, _LARGE_DEPTH, _LARGE_WORKGROUP = 128, 16, 32
@@ -218,13 +218,15 @@ class _Maker:
             data = self._made_up("push_constants", shape, 0)
             pushed = self._finish("push_constants", data, shape, 0, settings.push_constants or Contents())
         pointees = self._pointees()
+        # One subgroup cannot race with another.
+        most = _MATRIX_SUBGROUP if self._attempt < ONE_FRAGMENT else _LARGEST_SUBGROUP
         return Job(
             interface.stage, entry_point, interface.unrunnable, tuple(buffers), tuple(images), tuple(samplers),
             tuple(sorted(set(interface.acceleration_structures))), pushed.data, pushed.pointers, pointees,
             tuple(sorted(specialisation.items())), tuple(map(self._input, sorted(interface.inputs))),
             tuple(sorted(interface.outputs)), settings.workgroups, settings.frame, self._vertices,
             interface.local_size, interface.shared_bytes, only_interpreted=interface.only_interpreted,
-            subgroup_size=math.gcd(_MATRIX_SUBGROUP, interface.local_size[0]) if interface.has_matrices else 0,
+            subgroup_size=math.gcd(most, interface.local_size[0]) if interface.has_matrices else 0,
         )  # fmt: skip
 
     def _by_place(self, entries: Sequence[Entry], declared: Iterable[Place], what: str) -> dict[Place, Entry]:
