@@ -91,9 +91,9 @@ def compiled_glsl(source: bytes, stage: Stage, reading: Reading, first: str | No
     """For the first version of Vulkan that has what it uses."""
     from spvmorph.toolchain.glsl import compile_glsl
 
-    later = _LATER_ENVIRONMENTS[stage.is_extension :]
+    later = () if reading.target_env else _LATER_ENVIRONMENTS[stage.is_extension :]
     results: list[bytes | MalformedError] = []
-    for environment in [first or reading.target_env] if reading.target_env else [first, *later] if first else later:
+    for environment in filter(None, [first or reading.target_env, *later]):
         try:
             binary = compile_glsl(source, stage.suffix, environment, reading.includes, reading.defines)
         except MalformedError as error:

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming, read_bytes, read_text
-from spvmorph.formats.loading import BINARY, format_of, read_case
+from spvmorph.formats.loading import format_of, read_case
 from spvmorph.ir.binary import is_binary
 from spvmorph.toolchain.shader import Shader, parse_shader, shader_from_binary
 from spvmorph.toolchain.validator import Validator, validator_for
 
 
 def donor_paths(source: Path) -> list[Path]:
-    """A folder's binaries, one shader, or the shaders that a text file lists, one a line."""
+    """A folder's `.spv` files, one shader, or the shaders that a text file lists, one a line."""
     if source.is_dir():
         with blaming(source):
-            return sorted(path for path in source.iterdir() if format_of(path) == BINARY and path.suffix != ".spv_orig")
+            return sorted(path for path in source.iterdir() if path.suffix == ".spv")
     if format_of(source) or is_binary(read_bytes(source)):
         return [source]
     paths = []

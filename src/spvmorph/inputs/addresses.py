@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from spvmorph.ir import types
-from spvmorph.ir.calls import call_sites, owner_of_parameter
+from spvmorph.ir.calls import possible_sources
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
+from spvmorph.ir.opcodes import PLAIN_CHAINS
 
-_CHAINS = (op.AccessChain, op.InBoundsAccessChain)
 _MOST_DEPTH = 100
 _BLOCKS = (
     StorageClass.Uniform,
@@ -78,7 +78,7 @@ class Addresses:
             outer, indices = types.type_of(module, inst.args[0]), inst.args[1:]
         elif inst.op == op.Load and types.storage_class(module, types.type_of(module, inst.args[0])) in _BLOCKS:
             pointer = module.defs[inst.args[0]]
-            while pointer.op in _CHAINS:
+            while pointer.op in PLAIN_CHAINS:
                 indices[:0] = [types.constant_bits(module, each) or 0 for each in pointer.args[1:]]
                 pointer = module.defs[pointer.args[0]]
             outer = types.pointee(module, pointer.type)
@@ -95,16 +95,8 @@ class Addresses:
         module = self._module
         if inst.op in (op.CopyObject, op.Bitcast):
             return inst.args
-        if inst.op in (op.Phi, op.Select):
-            return inst.args[::2] if inst.op == op.Phi else inst.args[1:]
         if inst.op == op.Load:
             return inst.args[:1]
         if inst.op == op.Variable and inst.args[0] in (StorageClass.Function, StorageClass.Private):
             return [each.args[1] for each in module.users[inst.id] if each.op == op.Store and each.args[0] == inst.id]
-        if inst.op == op.FunctionParameter:
-            function = owner_of_parameter(module, inst)
-            return [call.args[1 + function.params.index(inst)] for call in call_sites(function)]
-        if inst.op == op.FunctionCall:
-            ends = [block.terminator for block in module.function_by_id[inst.args[0]].blocks]
-            return [end.args[0] for end in ends if end.op == op.ReturnValue]
-        return []
+        return possible_sources(module, inst)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from spvmorph.inputs.job import NOT_FOR_DRIVERS, Buffer, Image, Job, Place, Poin
 from spvmorph.inputs.job_file import read_settings
 from spvmorph.inputs.layout import DETAIL, KIND, LETTERS, OFFSET, Shape, UnrunnableError, store
 from spvmorph.inputs.made_up import Values, hashed_words
-from spvmorph.inputs.reflection import Leaf, entry_name, entry_point_of, local_size, spec_constants
+from spvmorph.inputs.reflection import Leaf, entry_name, entry_point_of
 from spvmorph.inputs.settings import (
     BufferSettings,
     Contents,
@@ -36,11 +35,9 @@ from spvmorph.inputs.settings import (
     implied_length,
     packed,
 )
-from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Decoration
+from spvmorph.inputs.specialisation import given_constants, made_up_constants
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.types import decorations_of, is_int32
 
 # Set, binding, indices and words, as in `Reference.uniform_values`.
 UniformValue = tuple[int, int, Sequence[int], Sequence[int]]
@@ -53,7 +50,7 @@ _PRIMITIVES = 2
 _MATRIX_SUBGROUP, _LARGEST_SUBGROUP = 32, 128
 # Attempts from the first are for shaders that no earlier one suits, and from the second for those that race.
 LAST_RESORT, ONE_FRAGMENT = 8, 10
-_LARGE_SIDE, _LARGE_DEPTH, _LARGE_WORKGROUP = 128, 16, 32
+_LARGE_SIDE, _LARGE_DEPTH = 128, 16
 # Past this, pointers of one type share a pointee; so a type that points to itself comes to an end.
 _DISTINCT_POINTEES = 16
 
@@ -87,7 +84,7 @@ def job_with(
         specialisation = (
             dict(stored.specialisation)
             if stored
-            else _made_up_constants(module, entry, attempt) | _specialisation(module, settings)
+            else made_up_constants(module, entry, attempt >= LAST_RESORT) | given_constants(module, settings)
         )
         interface = Interface(module, entry, specialisation)
         if settings.not_for_drivers:
@@ -132,42 +129,6 @@ def _locate(place: Place, use: BufferUse, value: UniformValue) -> tuple[int, byt
     if shape.kind not in WORD_TYPES or len(words) != (shape.size + 3) // 4:
         return None
     return offset, struct.pack(f"<{len(words)}I", *words)[: shape.size]
-
-
-def _made_up_constants(module: Module, entry: Inst, attempt: int) -> dict[int, bytes]:
-    """Defaults that cannot be meant. glslang gives 1 to a workgroup size that is left to specialisation."""
-    defaults: dict[int, list[int]] = {}
-    for constant in module.by_opcode[op.SpecConstant]:
-        for spec_id in (
-            decorations_of(module, constant.id).get(Decoration.SpecId, ()) if is_int32(module, constant.type) else ()
-        ):
-            defaults.setdefault(spec_id, []).append(constant.args[0])
-    if not defaults:
-        return {}
-    sizes = local_size(module, entry, lambda each: -1 - decorations_of(module, each).get(Decoration.SpecId, [-1])[0])
-    size_ids = [-1 - size for size in sizes if size < 0 and -1 - size in defaults]
-    # Another constant with the size's id has the default that is meant.
-    values = {each: max(defaults[each]) for each in size_ids if min(defaults[each]) == 1 < max(defaults[each]) <= 1024}
-    if attempt >= LAST_RESORT:
-        values |= {each: 1 for each in defaults if not any(defaults[each])}
-        values |= {each: _LARGE_WORKGROUP for each in size_ids[:1] if max(defaults[each]) == 1}
-    return {spec_id: value.to_bytes(4, "little") for spec_id, value in values.items()}
-
-
-def _specialisation(module: Module, settings: Settings) -> dict[int, bytes]:
-    shapes = {str(spec_id): shape for spec_id, shape in spec_constants(module).items()}
-    values = {}
-    for key, value in settings.constants.items():
-        if key not in shapes and settings.skip_unknown:
-            continue
-        demand(key in shapes, f"the shader has no constant with the id {key}; it has {', '.join(shapes) or 'none'}")
-        data = bytearray(shapes[key].size)
-        if isinstance(value, str) and re.fullmatch("0x([0-9a-fA-F]{2})+", value):
-            data[:] = (int(value, 16) % 256 ** len(data)).to_bytes(len(data), "little")
-        else:
-            assign(data, shapes[key], 0, value, f"constant {key}")
-        values[int(key)] = bytes(data)
-    return values
 
 
 class _Maker:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spvmorph.ir.calls import call_sites, owner_of_parameter
+from spvmorph.ir.calls import possible_sources
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.module import Module
@@ -50,7 +50,9 @@ def qualifiers_of(module: Module, value: int, through_choices: bool = False) -> 
     pending = [value]
     for inst in map(module.defs.__getitem__, pending):
         found.update(decorations_of(module, inst.id))
-        sources = inst.args[:1] if is_derived(module, inst) else _choices(module, inst) if through_choices else []
+        sources = (
+            inst.args[:1] if is_derived(module, inst) else possible_sources(module, inst) if through_choices else []
+        )
         pending += [each for each in dict.fromkeys(sources) if each not in pending]
         if inst.op in ACCESS_CHAINS:
             outer = module.defs[pointee(module, module.defs[inst.args[0]].type)]
@@ -64,13 +66,3 @@ def qualifiers_of(module: Module, value: int, through_choices: bool = False) -> 
 def is_relaxed(module: Module, value: int) -> bool:
     """Whether a pointer or image may lead into a variable or member with RelaxedPrecision."""
     return Decoration.RelaxedPrecision in qualifiers_of(module, value, through_choices=True)
-
-
-def _choices(module: Module, inst: Inst) -> list[int]:
-    if inst.op == op.FunctionParameter:
-        function = owner_of_parameter(module, inst)
-        return [call.args[1 + function.params.index(inst)] for call in call_sites(function)]
-    if inst.op == op.FunctionCall:
-        ends = [block.terminator for block in module.function_by_id[inst.args[0]].blocks]
-        return [end.args[0] for end in ends if end.op == op.ReturnValue]
-    return inst.args[::2] if inst.op == op.Phi else inst.args[1:] if inst.op == op.Select else []

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from spvmorph.errors import InputError, MalformedError
 from spvmorph.inputs.job import Job
 from spvmorph.inputs.make import LAST_RESORT, ONE_FRAGMENT
 from spvmorph.interpret.races import DataRaceError
@@ -16,7 +17,7 @@ from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.ir.module import Module
 
 ATTEMPTS = ONE_FRAGMENT + 2
-# Running out of budget is slow, so it is not tried for long.
+# Running out of budget is slow, so it is not tried for long with the same constants.
 _OVERRUNS = 2
 # The work, in instructions, after which a well-defined job will do however little of it is compared.
 _PATIENCE = 30_000
@@ -37,16 +38,6 @@ def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgrou
             job = replace(job, undefined_outputs=tuple(sorted({*job.undefined_outputs, *error.places})))
 
 
-def _quick(module: Module, job: Job, budget: int) -> Settled:
-    """A hunt interprets most variants' translations, so of a costly frame it keeps only the top left corner."""
-    width, height = (min(side, _CORNER) for side in job.frame)
-    if job.stage == "fragment" and (width, height) != job.frame and all(each.kind != "input" for each in job.images):
-        expected = interpret(module, corner := replace(job, frame=(width, height)), budget)
-        if expected.work * math.prod(job.frame) > _PATIENCE * width * height:
-            return Settled(corner, expected)
-    return Settled(job, interpret(module, job, budget))
-
-
 def settle(
     module: Module, job_for: Callable[[int], Job], budget: int = DEFAULT_BUDGET, wanted_share: float = 0.0
 ) -> Settled:
@@ -55,42 +46,64 @@ def settle(
     A hunt asks for a `wanted_share` of the outputs to be compared, and gets the best job if none gives so much.
     Undefined values in stage outputs are let through only if no job is without them.
     """
-    tried: list[Job] = []
-    found: list[Settled] = []
-    failures: list[tuple[Job, NoResultError]] = []
-    # Only other constants may end a loop that other values did not.
-    is_endless = False
-    for attempts in (range(LAST_RESORT), range(LAST_RESORT, ONE_FRAGMENT), range(ONE_FRAGMENT, ATTEMPTS)):
-        if attempts.start == ONE_FRAGMENT and not any(isinstance(cause, DataRaceError) for _, cause in failures):
-            break
-        overruns = 0
-        for job in map(job_for, attempts):
-            if job in tried or (attempts.start and job.specialisation == tried[0].specialisation and is_endless):
-                continue
-            tried.append(job)
-            try:
-                found.append(
-                    _quick(module, job, budget) if wanted_share else Settled(job, interpret(module, job, budget))
-                )
-                expected = found[-1].expected
-            except NoResultError as failure:
-                failures.append((job, failure))
-                overruns += isinstance(failure, OutOfBudgetError)
-                if isinstance(failure, UnsupportedError) or overruns == _OVERRUNS:
-                    break
-            else:
-                spent = sum(each.expected.work for each in found)
-                if expected.compared_share >= wanted_share or not expected.leeway or spent > _PATIENCE:
-                    break
-        for job, cause in failures:
-            with suppress(NoResultError):
-                found += (
-                    [as_reference(module, job, budget)] if isinstance(cause, UndefinedOutputError) and not found else []
-                )
-        is_endless = overruns > 0
-        if found or isinstance(failures[0][1], UnsupportedError):
-            break
-    if not found:
+    search = _Search(module, budget, wanted_share)
+    search.attempt(map(job_for, range(LAST_RESORT)))
+    # Larger inputs may be past a limit, or may not fit what a job file sets.
+    with suppress(InputError, MalformedError):
+        if search.is_worth_more():
+            search.attempt(map(job_for, range(LAST_RESORT, ONE_FRAGMENT)))
+        if search.is_worth_more() and any(isinstance(cause, DataRaceError) for cause in search.failures.values()):
+            search.attempt(map(job_for, range(ONE_FRAGMENT, ATTEMPTS)))
+    if not search.found:
         # Callers run the first job unchecked if it is unsupported, so that must never be said of an undefined one.
-        raise failures[0][1]
-    return max(found, key=lambda settled: settled.expected.compared_share)
+        raise next(iter(search.failures.values()))
+    return max(search.found, key=lambda settled: settled.expected.compared_share)
+
+
+class _Search:
+    def __init__(self, module: Module, budget: int, wanted_share: float) -> None:
+        self._module, self._budget, self._wanted_share = module, budget, wanted_share
+        self.found: list[Settled] = []
+        self.failures: dict[Job, NoResultError] = {}
+        self._tried: set[Job] = set()
+
+    def is_worth_more(self) -> bool:
+        return not self.found and not isinstance(next(iter(self.failures.values())), UnsupportedError)
+
+    def attempt(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            overruns = [each for each, cause in self.failures.items() if isinstance(cause, OutOfBudgetError)]
+            if job in self._tried or sum(each.specialisation == job.specialisation for each in overruns) == _OVERRUNS:
+                continue
+            self._tried.add(job)
+            if self._is_last(job):
+                break
+        for job, cause in self.failures.items():
+            if isinstance(cause, UndefinedOutputError) and not self.found:
+                with suppress(NoResultError):
+                    self.found.append(as_reference(self._module, job, self._budget))
+
+    def _is_last(self, job: Job) -> bool:
+        """Run it, and say whether other values are of no more use."""
+        try:
+            settled = self._corner_of(job) or Settled(job, interpret(self._module, job, self._budget))
+        except NoResultError as failure:
+            self.failures[job] = failure
+            return isinstance(failure, UnsupportedError)
+        self.found.append(settled)
+        spent = sum(each.expected.work for each in self.found)
+        return settled.expected.compared_share >= self._wanted_share or not settled.expected.leeway or spent > _PATIENCE
+
+    def _corner_of(self, job: Job) -> Settled | None:
+        """A hunt interprets most variants' translations, so of a costly frame it keeps only the top left corner."""
+        corner = replace(job, frame=(min(job.frame[0], _CORNER), min(job.frame[1], _CORNER)))
+        if (
+            not self._wanted_share
+            or job.stage != "fragment"
+            or corner.frame == job.frame
+            or any(each.kind == "input" for each in job.images)
+        ):
+            return None
+        expected = interpret(self._module, corner, self._budget)
+        is_costly = expected.work * math.prod(job.frame) > _PATIENCE * math.prod(corner.frame)
+        return Settled(corner, expected) if is_costly else None

@@ -87,3 +87,14 @@ def calls_leading_to(function: Function, limit: int) -> list[Inst]:
             break
         calls += call_sites(call.home.function)
     return calls
+
+
+def possible_sources(module: Module, inst: Inst) -> list[int]:
+    """The values that a parameter, a call, a phi or a select may stand for."""
+    if inst.op == op.FunctionParameter:
+        function = owner_of_parameter(module, inst)
+        return [call.args[1 + function.params.index(inst)] for call in call_sites(function)]
+    if inst.op == op.FunctionCall:
+        ends = [block.terminator for block in module.function_by_id[inst.args[0]].blocks]
+        return [end.args[0] for end in ends if end.op == op.ReturnValue]
+    return inst.args[::2] if inst.op == op.Phi else inst.args[1:] if inst.op == op.Select else []

@@ -16,6 +16,9 @@ from spvmorph.ir.stages import Stage
 from spvmorph.toolchain.hlsl_entries import HLSL_STAGES
 from spvmorph.toolchain.programs import program_path, run_command, run_module
 
+# Slang words an error in one line, or with its place on the next.
+_ERROR = re.compile(r"^((?:fatal )?error\b.*|.*: (?:fatal )?error .*)(?:\n *--> (.*):(\d+):\d+)?", re.MULTILINE)
+
 
 def has_slang() -> bool:
     return bool(program_path("slangc") or _library_path())
@@ -33,31 +36,22 @@ def compile_slang(
     with tempfile.TemporaryDirectory() as folder:
         arguments += ["-o", output := os.path.join(folder, "shader.spv")]
         try:
-            _ = (
+            if slangc := program_path("slangc"):
                 run_command("slangc", [slangc, *arguments])
-                if (slangc := program_path("slangc"))
-                else run_module("Slang", __name__, arguments)
-            )
+            else:
+                run_module("Slang", __name__, arguments)
         except MalformedError as error:
             raise MalformedError(_first_error(str(error), arguments[2])) from None
         return Path(output).read_bytes()
 
 
 def _first_error(log: str, source: str) -> str:
-    if not (
-        found := re.search(
-            r"^((?:fatal )?error\b.*|.*: (?:fatal )?error .*)(?:\n *--> (.*):(\d+):\d+)?", log, re.MULTILINE
-        )
-    ):
+    if not (found := _ERROR.search(log)):
         return log.partition("\n")[0]
-    where = (
-        ""
-        if not found[2]
-        else f"line {found[3]}: "
-        if os.path.abspath(found[2]) == source
-        else f"{found[2]}:{found[3]}: "
-    )
-    return where + found[1]
+    message, file, line = found.groups()
+    if not file:
+        return message
+    return f"line {line}: {message}" if os.path.abspath(file) == source else f"{file}:{line}: {message}"
 
 
 def _library_path() -> Path | None:
