@@ -73,6 +73,8 @@ class Machine:
         self.sees_subgroups = False
         self.sees_helpers = False
         self.sees_atomic_results = False
+        # Each may add a step after every instruction.
+        self.watchers: list[Decoder] = []
 
     @property
     def entry(self) -> Inst:

@@ -73,13 +73,13 @@ def _run_in_any_order(module: Module, job: Job, budget: int, layout: SubgroupLay
     """A word may turn out to be contended only after it has been read. A second run knows from the start."""
     contended: dict[str, set[int]] = {}
     machine = Machine(module, job, layout, contended)
-    expected = _run(machine, budget)
+    expected = run_machine(machine, budget)
     if (machine.sees_atomic_results or job.stage != "compute") and any(contended.values()):
-        expected = _run(Machine(module, job, layout, contended), budget)
+        expected = run_machine(Machine(module, job, layout, contended), budget)
     return expected, machine
 
 
-def _run(machine: Machine, budget: int) -> Expected:
+def run_machine(machine: Machine, budget: int) -> Expected:
     try:
         return _run_batches(machine, budget)
     except DataRaceError:

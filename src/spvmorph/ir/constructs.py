@@ -83,6 +83,25 @@ def continue_target(loop_header: Block) -> Block:
     return loop_header.function.module.blocks[loop_header.insts[-2].args[1]]
 
 
+def usual_exit(block: Block) -> int:
+    """The label at which the block's construct goes on: a selection's merge, or a loop's continue target. Else 0."""
+    nest = nest_of(block)
+    if not nest.construct or (nest.in_continue and nest.construct is nest.loop):
+        return 0
+    return nest.construct.insts[-2].args[nest.construct is nest.loop]
+
+
+def leaves_early(block: Block) -> bool:
+    """Whether the block always breaks, continues or ends the function from inside a construct."""
+    last, usual = block.terminator, usual_exit(block)
+    if not usual or block.merge or len(block.successor_ids) > 1:
+        return False
+    if not block.successor_ids:
+        return True
+    target = block.function.module.blocks[block.successor_ids[0]]
+    return last.op == op.Branch and target.id != usual and bool(foreign_merges(target))
+
+
 def merges_naming(block: Block) -> list[Inst]:
     """The merge instructions that name the block, as merge block or as continue target."""
     return [user for user in block.function.module.users.get(block.id, ()) if user.op in MERGES]

@@ -21,15 +21,20 @@ ALL_CUTS = (
     functions.TRIM_SIGNATURE,
     control.DROP_SEAM,
     values.TAKE_SHORTCUT,
+    values.OTHER_TRUTH,
     values.MAKE_UNDEFINED,
+    control.GO_TO_MERGE,
     control.KEEP_ONLY_CONDITION,
     control.NARROW_FORK,
     values.ERASE_ALONE,
     values.DROP_OPERANDS,
+    values.DROP_HINT,
     composites.DROP_MEMBER,
     declarations.DROP_SETTING,
+    composites.USE_32_BITS,
     composites.SUBSTITUTE_TYPE,
     declarations.MERGE_TWINS,
+    declarations.REPLACE_TEXT,
 )
 # These keep a module's meaning, so most bugs outlive all their edits at once.
 _HARMLESS = (
@@ -37,7 +42,9 @@ _HARMLESS = (
     declarations.DROP_SETTING,
     composites.DROP_MEMBER,
     values.DROP_OPERANDS,
+    values.DROP_HINT,
     control.DROP_SEAM,
+    declarations.REPLACE_TEXT,
 )
 
 

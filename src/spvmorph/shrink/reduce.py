@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from spvmorph.ir.binary import parse
 from spvmorph.shrink.cutting import ALL_CUTS, Cutting
-from spvmorph.shrink.edits.draft import Draft
+from spvmorph.shrink.edits.draft import Cut, Draft
+from spvmorph.shrink.edits.values import ERASE_VALUE
 from spvmorph.shrink.runner import RejectedStartError, Runner, SearchOverError
 from spvmorph.toolchain.validator import Validator
+
+if TYPE_CHECKING:
+    from spvmorph.inputs.job import Job
 
 
 class Reduced(NamedTuple):
@@ -25,14 +29,21 @@ def reduce_module(
     runner: Runner,
     on_best: Callable[[Reduced], None] | None = None,
     guard: Callable[[bytes], bool] | None = None,
+    job: Job | None = None,
 ) -> Reduced:
     """The least module found that the runner's test accepts. `on_best` is told of the start, and of each better one.
 
     The test sees only candidates that are valid and that pass `guard`. `binary` is taken to be both.
+    With a `job`, a value may give way to the constant that it is on those inputs.
     Raises RejectedStartError or FlakyTestError if the test cannot steer the search.
     """
     on_best = on_best or (lambda _: None)
-    reduction = _Reduction(Draft(parse(binary)), validator, runner, on_best, guard or (lambda _: True))
+    cuts = [*ALL_CUTS]
+    if job:
+        from spvmorph.shrink.edits.observed import known_value_cut
+
+        cuts.insert(cuts.index(ERASE_VALUE), known_value_cut(job))
+    reduction = _Reduction(Draft(parse(binary)), cuts, validator, runner, on_best, guard or (lambda _: True))
     try:
         if not runner.accepts_start(reduction.best.binary):
             raise RejectedStartError("the test rejects the starting module")
@@ -48,12 +59,13 @@ class _Reduction(Cutting):
     def __init__(
         self,
         start: Draft,
+        cuts: Sequence[Cut],
         validator: Validator,
         runner: Runner,
         on_best: Callable[[Reduced], None],
         guard: Callable[[bytes], bool],
     ) -> None:
-        super().__init__(start, ALL_CUTS)
+        super().__init__(start, cuts)
         self._validator = validator
         self._runner = runner
         self._on_best = on_best

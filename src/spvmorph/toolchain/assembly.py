@@ -16,10 +16,10 @@ def stated_environment(text: str) -> str | None:
     return f"spv{stated[1]}" if stated else None
 
 
-def assemble(text: str, environment: str | None = None) -> bytes:
+def assemble(text: str, environment: str | None = None, keeps_ids: bool = True) -> bytes:
     """Numeric ids are kept as written, so that logs and facts can name them."""
     environment = stated_environment(text) or environment or DEFAULT_ENVIRONMENT
-    arguments = ["--preserve-numeric-ids", "--target-env", environment, "-o", "-", "-"]
+    arguments = [*(["--preserve-numeric-ids"] if keeps_ids else []), "--target-env", environment, "-o", "-", "-"]
     return run_program("spirv-as", arguments, text.encode())
 
 

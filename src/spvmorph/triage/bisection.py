@@ -16,7 +16,7 @@ from spvmorph.targets.component import Component
 from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import attempt, replay, start_replay
 from spvmorph.transforms.step import Step
-from spvmorph.triage.case import Case, fails_alike
+from spvmorph.triage.case import Case, fails_alike, run_again
 from spvmorph.triage.causes import Cause, is_one_pass, mark_of, opcodes_of, share_a_faulty_pass, with_kin
 from spvmorph.triage.finding import Known
 
@@ -32,7 +32,12 @@ def up_to_culprit(oracle: Oracle, case: Case) -> Case:
         return fails_alike(oracle, case.with_options(passes=passes[:count]))
 
     count = 0 if case_after(0) else bisect_left(range(len(passes)), True, key=lambda at: bool(case_after(at)))
-    return case_after(count) or case
+    found = case_after(count) or case
+    # A pass is not to blame for what it does with a module that an earlier one has spoilt.
+    before = found.with_options(passes=passes[: count - 1], compile_only=oracle.options.compile_only)
+    if count > 1 and (earlier := run_again(oracle, before)) and earlier.verdict.failed:
+        return up_to_culprit(oracle, earlier)
+    return found
 
 
 def culprit_of(tested: Component, passes: tuple[str, ...] | None, blamed: str = "") -> str:

@@ -38,13 +38,20 @@ class Case(NamedTuple):
         return self._replace(binary=binary, steps=steps)
 
 
-def fails_alike(oracle: Oracle, case: Case) -> Case | None:
-    """Run a case that has been changed. If it fails as it did, the case with its new verdict and its old symptom."""
+def run_again(oracle: Oracle, case: Case) -> Case | None:
+    """The case with its new verdict; None if a change to it has spoilt the variant."""
     try:
-        again = oracle.test_variant(case.binary, case.options)
+        return case._replace(verdict=oracle.test_variant(case.binary, case.options))
     except OwnFaultError:
         return None
-    return case._replace(verdict=again._replace(symptom=case.verdict.symptom)) if again.is_like(case.verdict) else None
+
+
+def fails_alike(oracle: Oracle, case: Case) -> Case | None:
+    """Run a case that has been changed. If it fails as it did, the case with its new verdict and its old symptom."""
+    again = run_again(oracle, case)
+    if again and again.verdict.is_like(case.verdict):
+        return again._replace(verdict=again.verdict._replace(symptom=case.verdict.symptom))
+    return None
 
 
 def reference_files(prepared: Prepared) -> Files:

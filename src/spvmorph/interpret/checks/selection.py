@@ -23,4 +23,4 @@ def checks_for(machine: Machine) -> list[Decoder]:
         promises.refuse_loop: any(merge.args[2] & promises.LOOP_PROMISES for merge in module.by_opcode[op.LoopMerge]),
         promises.refuse_impure: any(each.inst.args[0] & promises.FUNCTION_PROMISES for each in module.functions),
     }
-    return [check for check, is_needed in needed.items() if is_needed]
+    return [check for check, is_needed in needed.items() if is_needed] + machine.watchers

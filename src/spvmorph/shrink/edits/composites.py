@@ -6,15 +6,20 @@ from collections.abc import Iterator
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import StorageClass
+from spvmorph.ir.grammar.enums import Capability, StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import COMPOSITE_BUILDERS, PLAIN_CHAINS, TYPES
+from spvmorph.ir.operands import words_number
 from spvmorph.shrink.edits.draft import Cut, Draft, Sites
 
 # Where the indices start. The composite, or the pointer to it, stands just before them.
 _FIRST_INDEX = dict.fromkeys(PLAIN_CHAINS, 1) | {op.CompositeExtract: 1, op.CompositeInsert: 2}
 _FORMATTED = (StorageClass.Input, StorageClass.Output)
+_WIDTH_CAPABILITIES = {
+    (op.TypeInt, 8): Capability.Int8, (op.TypeInt, 16): Capability.Int16, (op.TypeInt, 64): Capability.Int64,
+    (op.TypeFloat, 16): Capability.Float16, (op.TypeFloat, 64): Capability.Float64,
+}  # fmt: skip
 _OF_MEMBERS = (op.MemberName, op.MemberDecorate, op.MemberDecorateString)
 
 
@@ -101,6 +106,41 @@ def _substitute_type(draft: Draft, old: Inst, new: int) -> None:
             pending += [(other, first.id) for other in others if user.op != op.TypeStruct]
 
 
+def _odd_widths(draft: Draft) -> Sites:
+    numbers = draft.module.by_opcode[op.TypeInt] + draft.module.by_opcode[op.TypeFloat]
+    return (
+        (inst, 0)
+        for inst in numbers
+        if (inst.op, inst.args[0]) in _WIDTH_CAPABILITIES and len(inst.args) < 2 + (inst.op == op.TypeInt)
+    )
+
+
+def _use_32_bits(draft: Draft, old: Inst, _: int) -> None:
+    module, width = draft.module, old.args[0]
+    constants = [each for each in module.by_type[old.id] if each.op in (op.Constant, op.SpecConstant)]
+    switches = [each for each in module.by_opcode[op.Switch] if types.type_of(module, each.args[0]) == old.id]
+    cases = [
+        [word for at in each.refs[2:] for word in (each.args[at - 1 - (width > 32)], each.args[at])]
+        for each in switches
+    ]
+    _substitute_type(draft, old, new := draft.declared(old.op, 0, 32, *old.args[1:]))
+    for inst in constants:
+        bits = words_number(inst.args) & (1 << width) - 1
+        if old.op == op.TypeFloat:
+            bits = types.float_bits(max(-1e38, min(1e38, types.float_value(bits, width))), 32)
+        module.rewrite(inst, inst.op, types.literal_words(module, new, bits if width < 32 else bits >> 32 or bits))
+    for inst, words in zip(switches, cases, strict=True):
+        module.rewrite(inst, inst.op, inst.args[:2] + words)
+    for inst in [each for opcode in (op.SConvert, op.UConvert, op.FConvert) for each in module.by_opcode[opcode]]:
+        if types.width(module, inst.type) == types.width(module, types.type_of(module, inst.args[0])):
+            module.rewrite(inst, op.Bitcast, inst.args)
+    if not any(each.args[0] == width for each in module.by_opcode[old.op]):
+        for inst in [
+            each for each in module.by_opcode[op.Capability] if each.args[0] == _WIDTH_CAPABILITIES[old.op, width]
+        ]:
+            draft.remove(inst)
+
+
 def _flatten_values(draft: Draft, composite: int) -> None:
     """Make each value of the type its first part, and drop the indices into it."""
     module = draft.module
@@ -113,5 +153,6 @@ def _flatten_values(draft: Draft, composite: int) -> None:
             draft.replace(value, value.args[0])
 
 
+USE_32_BITS = Cut(_odd_widths, _use_32_bits)
 DROP_MEMBER = Cut(_unused_members, _drop_member)
 SUBSTITUTE_TYPE = Cut(_substitutions, _substitute_type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spvmorph.ir.constructs import merges_naming, nest_of
+from spvmorph.ir.constructs import leaves_early, merges_naming, nest_of, usual_exit
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Block, Inst
 from spvmorph.shrink.edits.draft import Cut, Draft, Sites
@@ -87,6 +87,17 @@ def _narrow_fork(draft: Draft, last: Inst, label: int) -> None:
         draft.end_with(block, op.Switch, [args[0], default, *kept], keep_merge=True)
 
 
+def _early_exits(draft: Draft) -> Sites:
+    return ((block.terminator, 0) for block in _blocks(draft)[::-1] if leaves_early(block))
+
+
+def _go_to_merge(draft: Draft, last: Inst, _: int) -> None:
+    """Let a break, continue or return fall out of its construct instead."""
+    draft.settle()
+    if draft.contains(last) and leaves_early(block := last.home):
+        draft.end_with(block, op.Branch, [usual_exit(block)])
+
+
 def _seams(draft: Draft) -> Sites:
     for block in _blocks(draft)[::-1]:
         sources = block.predecessors
@@ -128,4 +139,5 @@ SKIP_CONSTRUCT = Cut(_constructs, _skip_construct)
 UNWRAP_CONSTRUCT = Cut(_wrappers, _unwrap)
 KEEP_ONLY_CONDITION = Cut(_selections, _keep_only_condition)
 NARROW_FORK = Cut(_forks, _narrow_fork)
+GO_TO_MERGE = Cut(_early_exits, _go_to_merge)
 DROP_SEAM = Cut(_seams, _drop_seam)

@@ -7,7 +7,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS, DECORATIONS, NAMES
-from spvmorph.shrink.edits.draft import Cut, Draft, Sites, local_sizes
+from spvmorph.shrink.edits.draft import PLAIN_TEXT, TEXT_AT, Cut, Draft, Sites, local_sizes
 from spvmorph.transforms.vocabulary.effects import is_debug
 
 _DEBUG = NAMES | {op.Source, op.SourceContinued, op.SourceExtension, op.ModuleProcessed}
@@ -40,6 +40,18 @@ def _drop_clutter(draft: Draft, inst: Inst, detail: int) -> None:
         draft.rewire(inst.home.function)
     elif inst.op in _DEBUG or (inst.block and is_debug(draft.module, inst)):
         draft.remove(inst)
+
+
+def _texts(draft: Draft) -> Sites:
+    for opcode, start in TEXT_AT.items():
+        yield from (
+            (inst, start) for inst in draft.module.by_opcode[opcode] if inst.args[start:] not in ([], PLAIN_TEXT)
+        )
+
+
+def _replace_text(draft: Draft, inst: Inst, start: int) -> None:
+    """A bug may need that there is a name or a source, and not what it says."""
+    draft.module.rewrite(inst, inst.op, inst.args[:start] + PLAIN_TEXT)
 
 
 def _settings(draft: Draft) -> Sites:
@@ -102,5 +114,6 @@ def _run_alone(draft: Draft, mode: Inst, _: int) -> None:
 
 RUN_ALONE = Cut(_workgroups, _run_alone)
 DROP_CLUTTER = Cut(_clutter, _drop_clutter)
+REPLACE_TEXT = Cut(_texts, _replace_text)
 DROP_SETTING = Cut(_settings, _drop_setting)
 MERGE_TWINS = Cut(_mergeable, _merge)

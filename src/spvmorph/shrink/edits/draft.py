@@ -10,14 +10,29 @@ from typing import NamedTuple
 
 from spvmorph.ir import types
 from spvmorph.ir.binary import MAX_ID_BOUND, serialise
+from spvmorph.ir.constructs import leaves_early
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ExecutionMode
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
 from spvmorph.ir.opcodes import CONSTANTS
+from spvmorph.ir.operands import string_words
 from spvmorph.shrink.edits.liveness import WRITES, Liveness, is_control, spread
 
 _VALUE_TYPES = types.SCALARS | types.COMPOSITES
+# Where the control masks stand.
+HINT_AT = {op.Function: 0, op.SelectionMerge: 1, op.LoopMerge: 2}
+# Where names and source text start, and what stands in for them.
+TEXT_AT = {
+    op.Name: 1,
+    op.MemberName: 2,
+    op.String: 0,
+    op.Source: 3,
+    op.SourceContinued: 0,
+    op.SourceExtension: 0,
+    op.ModuleProcessed: 0,
+}
+PLAIN_TEXT = string_words("a")
 # Instructions, each with a number that tells the alternatives at it apart.
 Sites = Iterable[tuple[Inst, int]]
 
@@ -44,6 +59,8 @@ class Size(NamedTuple):
 
     instructions: int
     in_functions: int
+    # Control masks, texts, and blocks that leave their construct early.
+    oddities: int
     words: int
     invocations: int
 
@@ -73,7 +90,16 @@ class Draft:
         module = self.module
         total = sum(map(len, module.by_opcode.values()))
         invocations = sum(math.prod(mode.args[2:]) for mode in local_sizes(module))
-        return Size(total, total - sum(map(len, module.sections)), len(self.binary) // 4, invocations)
+        hints = sum(bool(inst.args[at]) for opcode, at in HINT_AT.items() for inst in module.by_opcode[opcode])
+        texts = sum(
+            inst.args[at:] not in ([], PLAIN_TEXT)
+            for opcode, at in TEXT_AT.items()
+            for inst in module.by_opcode[opcode]
+        )
+        exits = sum(map(leaves_early, module.blocks.values()))
+        return Size(
+            total, total - sum(map(len, module.sections)), exits + hints + texts, len(self.binary) // 4, invocations
+        )
 
     @cached_property
     def unused(self) -> list[Inst]:

@@ -8,7 +8,7 @@ from spvmorph.ir.grammar.enums import MemoryAccess
 from spvmorph.ir.grammar.tables import INSTRUCTIONS
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS
-from spvmorph.shrink.edits.draft import Cut, Draft, Sites
+from spvmorph.shrink.edits.draft import HINT_AT, Cut, Draft, Sites
 from spvmorph.shrink.edits.liveness import has_effect, is_control
 from spvmorph.transforms.vocabulary.effects import root_of
 
@@ -56,6 +56,16 @@ def _erase_alone(draft: Draft, inst: Inst, _: int) -> None:
     draft.erase(inst)
 
 
+def _conditions(draft: Draft) -> Sites:
+    return ((inst, 0) for inst, _ in _used_values(draft) if types.opcode_of(draft.module, inst.type) == op.TypeBool)
+
+
+def _flip_stand_in(draft: Draft, inst: Inst, _: int) -> None:
+    """The usual stand-in may be the one that makes a loop endless."""
+    is_true = draft.module.defs[draft.stand_in(inst.type)].op in (op.ConstantTrue, op.SpecConstantTrue)
+    draft.replace(inst, draft.declared(op.ConstantFalse if is_true else op.ConstantTrue, inst.type))
+
+
 def _used_values(draft: Draft) -> Sites:
     return ((inst, 0) for inst, _ in _values(draft) if inst.op != op.Variable and draft.module.uses(inst.id))
 
@@ -66,7 +76,7 @@ def _make_undefined(draft: Draft, inst: Inst, _: int) -> None:
 
 
 def _shortcuts(draft: Draft) -> Sites:
-    for inst in _body(draft):
+    for inst in _body(draft) + draft.module.by_opcode[op.SpecConstantOp][::-1]:
         if inst.id and draft.module.uses(inst.id):
             yield from ((inst, source) for source in _sources(draft, inst)[:_SOURCES])
 
@@ -81,11 +91,12 @@ def _sources(draft: Draft, inst: Inst) -> list[int]:
             variable = root_of(module, made.args[0])
             inputs = [user.args[1] for user in module.users[variable.id] if user.op == op.Store]
         for source in [module.defs[value] for value in inputs]:
-            if source not in seen and source.type and source.op not in CONSTANTS and source.op != op.Function:
+            is_fixed = source.op in CONSTANTS and source.op != op.SpecConstantOp
+            if source not in seen and source.type and not is_fixed and source.op != op.Function:
                 seen.add(source)
                 if source.type == inst.type:
                     sources.append(source.id)
-                elif source.block and len(found) < 16:
+                elif (source.block or source.op == op.SpecConstantOp) and len(found) < 16:
                     found.append(source)
     return sources
 
@@ -121,9 +132,20 @@ def _drop_optional_operands(draft: Draft, inst: Inst, start: int) -> None:
         draft.module.rewrite(inst, inst.op, inst.args[:start])
 
 
+def _hints(draft: Draft) -> Sites:
+    return ((inst, 0) for opcode, at in HINT_AT.items() for inst in draft.module.by_opcode[opcode] if inst.args[at])
+
+
+def _drop_hint(draft: Draft, inst: Inst, _: int) -> None:
+    at = HINT_AT[inst.op]
+    draft.module.rewrite(inst, inst.op, [*inst.args[:at], 0, *(inst.args[1:] if inst.op == op.Function else ())])
+
+
 ERASE_EFFECT = Cut(_effects, _erase)
 ERASE_VALUE = Cut(_values, _erase)
 ERASE_ALONE = Cut(_last_users, _erase_alone)
+OTHER_TRUTH = Cut(_conditions, _flip_stand_in)
 MAKE_UNDEFINED = Cut(_used_values, _make_undefined)
 TAKE_SHORTCUT = Cut(_shortcuts, _take_shortcut)
+DROP_HINT = Cut(_hints, _drop_hint)
 DROP_OPERANDS = Cut(_optional_operands, _drop_optional_operands)

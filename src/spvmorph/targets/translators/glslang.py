@@ -77,7 +77,7 @@ def _with_faulty_line(log: str, source: str) -> str:
 
 def _rule_broken(log: str) -> str:
     """glslang's first error, less the names and types that differ from shader to shader."""
-    error = re.search(r"^ERROR: (?:.*?:\d+: )?('.*?' : )?\s*(.*?)(?:: .*| from '.*)?$", log, re.MULTILINE)
+    error = re.search(r"^ERROR: (?:.*?:\d+: )?('.*?' : )?\s*(.*?)(?:: .*|(?: from)? '.*)?$", log, re.MULTILINE)
     if error is None:
         return one_line(log)
     is_about_name = re.search("undeclared|redefinition|no such field", error[2])
