@@ -18,7 +18,6 @@ from spvmorph.ir.binary import version_of
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.vocabulary.rules import SPIRV_1_3
-from spvmorph.triage.causes import same_cause
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,12 @@ class PeerGenerator:
 
 
 def distinct_bugs(buckets):
-    """The confirmed buckets whose reference passes. Two releases of one compiler that fail alike have one bug."""
-    bugs = []
-    for entry in sorted(buckets, key=lambda entry: entry.seconds):
-        finding = entry.finding
-        cause = replace(finding.cause, target=finding.cause.target.removesuffix("-system"))
-        is_confirmed = finding.evidence.steps and not finding.flaky and not finding.confirmation.doubt
-        if is_confirmed and not any(same_cause(cause, known) for known, _ in bugs):
-            bugs.append((cause, entry))
-    return [entry for _, entry in bugs]
+    """The confirmed buckets whose reference passes."""
+    return [
+        entry
+        for entry in sorted(buckets, key=lambda entry: entry.seconds)
+        if entry.finding.evidence.steps and not entry.finding.flaky and not entry.finding.confirmation.doubt
+    ]
 
 
 def one_run(folder, generator, seed, cpu_seconds):
@@ -73,9 +69,7 @@ def one_run(folder, generator, seed, cpu_seconds):
         f" {len(summary.own_faults)} faults of the generator's; the first after about"
         f" {'-' if first is None else round(first * pace)} CPU-s"
     ]
-    lines += [
-        f"    {e.finding.cause.target} {e.finding.cause.outcome}: {e.finding.cause.signature[:150]}" for e in bugs
-    ]
+    lines += [f"    {e.finding.cause.target} {e.finding.cause.outcome}: {e.signature[:150]}" for e in bugs]
     print("\n".join(lines), flush=True)
     return len(bugs)
 

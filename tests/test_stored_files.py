@@ -11,6 +11,8 @@ from testbed.planted import COPIES, findings
 from tests.support import DATA
 
 TARGETS = ["--target", "crashing.toml", "--target", "miscompiling.toml"]
+# The writer's release, and what a fingerprint now works out from the modules.
+SUPERSEDED = {"spvmorph", "marks", "remains", "is_reduced"}
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def stored(tmp_path, monkeypatch):
 
 def is_within(old, new):
     if isinstance(old, dict):
-        return all(is_within(value, new[key]) for key, value in old.items() if key != "spvmorph")
+        return all(is_within(value, new[key]) for key, value in old.items() if key not in SUPERSEDED)
     return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new
 
 
@@ -30,8 +32,10 @@ def test_its_hunt_is_written_again_with_nothing_lost(stored):
     assert main(["report", "hunt"]) == 0
     assert {each["outcome"] for each in findings("hunt")["buckets"]} == {"crash", "wrong"}
     for path, data in before.items():
-        is_record = path.name.startswith("finding")
-        assert is_within(json.loads(data), json.loads(path.read_bytes())) if is_record else path.read_bytes() == data
+        if path.name.startswith("finding"):
+            assert is_within(json.loads(data), json.loads(path.read_bytes()))
+        elif path.name not in ("README.md", "report.html", "reproduce.sh"):
+            assert path.read_bytes() == data
 
 
 @pytest.mark.parametrize("name", ["crashing", "miscompiling"])

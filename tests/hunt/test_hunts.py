@@ -31,7 +31,9 @@ def crashed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("it's $(a) crash")
     target = compiler(tmp_path_factory.mktemp("compiler"), "two_passes")
     # The reference is tried with -O, on which the bug needs a copy.
-    return folder / "out", small_hunt(folder, target, only=[COPIES, "split_block", "add_dead_block"], steps=30)
+    return folder / "out", small_hunt(
+        folder, target, only=[COPIES, "split_block", "add_dead_block"], steps=30, steer=False
+    )
 
 
 def test_a_planted_crash_is_shrunk_to_the_step_and_the_passes_that_matter(crashed):
@@ -82,7 +84,7 @@ def test_a_wrong_reference_is_one_finding_and_gets_no_variants(tmp_path):
     shaders = [reference(tmp_path, "+", "sum.comp"), reference(tmp_path, "+ 1 +", "sums.comp"), reference(tmp_path)]
     found = small_hunt(tmp_path, wrapper(tmp_path, "addition"), references=shaders)
     [bucket] = found["buckets"]
-    assert (bucket["outcome"], bucket["signature"]) == ("wrong", "the reference itself, with OpIAdd")
+    assert (bucket["outcome"], bucket["signature"]) == ("wrong", "wrong result with OpIAdd")
     assert (bucket["count"], bucket["steps"], bucket["confirmed"]) == (2, 0, True)
     assert {row["reference"] for row in found["set_aside"]} == {"sum.comp", "sums.comp"}
     assert found["targets"][0]["runs"] == {"ok": 8, "wrong": 2}

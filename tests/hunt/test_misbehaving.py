@@ -58,15 +58,15 @@ def hunted(folder, target, *options):
         ("stamp", "* error: cannot lower copy"),
         ("temp", "cannot lower copy in *"),
         ("timed", "compile failed after * cannot lower copy"),
-        ("file", "add_synonym"),
-        ("ubsan", "lower.cc:88:N: runtime error: signed integer overflow: N + N cannot be represented in type 'int'"),
+        ("file", "crash with OpCopyObject"),
+        ("ubsan", "lower.cc: runtime error: signed integer overflow: N + N cannot be represented in type 'int'"),
     ],
 )
 def test_one_bug_is_one_bucket_whatever_its_words(mode, signature, tmp_path):
     done, found = hunted(tmp_path, compiler(tmp_path, mode), "--fail-on-findings")
     [bucket] = found["buckets"]
     assert (done.returncode, bucket["flaky"], bucket["steps"]) == (1, False, 1)
-    assert bucket["signature"].partition(", with Op")[0] == signature
+    assert bucket["signature"] == signature
     assert bucket["count"] == found["targets"][0]["runs"]["crash"] > 1
     assert main(["recheck", str(tmp_path / "out")]) == 1
 

@@ -16,7 +16,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.targets.records import StageResult
 from spvmorph.toolchain.shader import BUNDLED
 from spvmorph.triage import reduction
-from spvmorph.triage.causes import UNSHRUNK
+from spvmorph.triage.finding import UNSHRUNK
 from testbed.planted import COPIES
 from tests.hunt.stand_ins import StandIn, hunt_here, wrong_with
 
@@ -50,21 +50,10 @@ def leave_two_long_logs(hunt):
     assert [each["steps"] > 1 for each in found["buckets"]] == [True, True]
 
 
-def test_every_log_is_shrunk_before_a_module_is_reduced(hunt, monkeypatch):
-    leave_two_long_logs(hunt)
-    calls = []
-    for name in ("shrink_log", "reduce_module"):
-        real = getattr(reduction, name)
-        monkeypatch.setattr(reduction, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
-    found = hunt(StandIn(two_crashes), variants=0)
-    assert calls == ["shrink_log"] * 2 + ["reduce_module"] * 2
-    assert [(each["steps"], each["finished"]) for each in found["buckets"]] == [(1, True)] * 2
-
-
 @pytest.mark.parametrize(("log_seconds", "first_task"), [(1e6, "take_further"), (1, "search")])
-def test_logs_come_before_searching_once_they_need_all_the_time_left(hunt, monkeypatch, log_seconds, first_task):
+def test_reducing_comes_before_searching_once_it_needs_all_the_time_left(hunt, monkeypatch, log_seconds, first_task):
     leave_two_long_logs(hunt)
-    monkeypatch.setattr(budget, "_USUAL_LOG_SECONDS", log_seconds)
+    monkeypatch.setattr(budget, "_USUAL_SECONDS", log_seconds)
     calls = []
     for name in ("search", "take_further"):
         real = getattr(worker, name)
@@ -79,7 +68,7 @@ def test_a_wrong_result_that_is_not_yet_shrunk_says_so_until_it_is(hunt, tmp_pat
     readme = tmp_path / "out" / bucket["folder"] / "README.md"
     assert bucket["signature"] == UNSHRUNK and bucket["steps"] and "--known" not in readme.read_text()
     [bucket] = hunt(target, variants=0)["buckets"]
-    assert bucket["signature"] == f"{COPIES}, with OpCopyMemory" and "--known" in readme.read_text()
+    assert bucket["signature"] == "wrong result with OpCopyMemory" and "--known" in readme.read_text()
 
 
 def test_a_finding_that_breaks_our_shrinker_is_still_reported(hunt, monkeypatch, tmp_path):

@@ -8,8 +8,7 @@ from spvmorph.corpus.feedback import ANY, Feedback
 from spvmorph.corpus.steering import SIZES, Steering
 from spvmorph.report.totals import Totals
 from spvmorph.transforms.step import all_passes
-from spvmorph.triage.causes import Cause
-from spvmorph.triage.finding import Finding, Origin
+from spvmorph.triage.finding import Cause, Finding, Origin
 
 
 def steering_after(*batches):

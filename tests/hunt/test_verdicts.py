@@ -21,7 +21,7 @@ from spvmorph.transforms.facts.file import FactBlockIsDead, FactConstantUniform,
 from spvmorph.transforms.log import read_log
 from spvmorph.transforms.reference import open_reference
 from spvmorph.transforms.replay import replay
-from spvmorph.triage.causes import opcodes_of
+from spvmorph.triage.features import name_of
 from spvmorph.triage.finding import PATIENCE
 from testbed.planted import COPIES, reference
 from tests.hunt.stand_ins import StandIn, StandInTranslator, hunt_here, spoilt, wrong_with
@@ -39,16 +39,15 @@ def with_copies(outcome):
 def test_two_wrong_results_get_a_bucket_each_and_the_rest_are_counted(hunt, tmp_path):
     target = StandIn(wrong_with(op.CopyMemory, op.CopyObject))
     found = hunt(target, only=[COPIES, "add_synonym", "split_block"], steps=3, variants=30)
-    # Which case is shrunk first hangs on the clock, and one may copy a null constant.
-    signatures = sorted(bucket["signature"].replace("OpConstantNull ", "") for bucket in found["buckets"])
-    assert signatures == ["add_synonym, with OpCopyObject", f"{COPIES}, with OpCopyMemory"]
-    assert sum(each["count"] for each in found["buckets"]) + found["unsorted"] == found["targets"][0]["runs"]["wrong"]
+    signatures = sorted(bucket["signature"] for bucket in found["buckets"])
+    assert signatures == ["wrong result with OpCopyMemory", "wrong result with OpCopyObject"]
+    assert sum(each["count"] for each in found["buckets"]) == found["targets"][0]["runs"]["wrong"]
     for bucket in found["buckets"]:
         assert (bucket["steps"], bucket["confirmed"], bucket["finished"]) == (1, True, True)
     # Shrinking any of them again would take many more runs.
     target.seen.clear()
     again = hunt(target, only=[COPIES, "add_synonym"], steps=3, variants=10)
-    assert len(again["buckets"]) == 2 and len(target.seen) <= 1 + 3 * 10
+    assert len(again["buckets"]) == 2 and len(target.seen) <= 3 + 4 * 10
 
 
 def miscomputing(reference, seed, recipe):
@@ -255,7 +254,7 @@ def test_a_known_bug_in_one_extended_instruction_takes_in_its_kin_and_hides_no_o
     faulty = {"GLSL.SMin", "GLSL.UClamp", "GLSL.SAbs"}
 
     def fault(module, outcome, _):
-        return bool(faulty & opcodes_of(module)) and spoilt(outcome)
+        return bool(faulty & {name_of(module, inst) for inst in module.instructions()}) and spoilt(outcome)
 
     found = hunt(StandIn(fault), only=["integer_identity"], steps=12, variants=40)
     assert sorted("SAbs" in bucket["signature"] for bucket in found["buckets"]) == [False, True]

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import signal
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from spvmorph.cli.hunt_display import Display
-from spvmorph.cli.options import add_environment, add_job, add_only, add_variables, natural, positive, seconds, timeout
+from spvmorph.cli.options import (
+    add_environment,
+    add_job,
+    add_only,
+    add_variables,
+    kinds,
+    natural,
+    positive,
+    seconds,
+    timeout,
+)
 from spvmorph.errors import SpvmorphError
 from spvmorph.hunt.loop import hunt
 from spvmorph.hunt.plan import DEFAULT_SECONDS, Plan
+from spvmorph.targets.description import check_passes
 from spvmorph.wording import printable
 
 _FOUND, _INTERRUPTED = 1, 130
@@ -40,11 +51,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="work on the workers of this Dask scheduler")
     add("--donors", type=Path, action="append", metavar="FILE|DIR", help="else the bundled shaders")
     add_only(parser)
+    add("--skip", type=kinds, default=(), metavar="KIND,...", help="take no step of these kinds")
+    add("--passes", type=_passes, metavar="FLAGS", help="an optimiser's only list of passes, as in --passes='-O'")
     add("--steps", type=positive, metavar="N", help="the most steps of a variant")
     add("--no-steer", action="store_true", help="do not weigh kinds, references, sizes and targets by what they find")
     add("--timeout", type=timeout, default=Plan.timeout, metavar="2s", help="for one run; a hang lasts ten times this")
     add("--known", type=Path, metavar="FILE", help="signatures to hide, one a line")
-    add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a bucket that is not known")
+    add(
+        "--baseline",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="an earlier hunt, whose bugs are not new",
+    )
+    add("--against", metavar="TARGET", help="report only what this other build gets right")
+    add("--fail-on-findings", action="store_true", help="exit 1 if the folder holds a new bucket")
+    add("--junit", type=Path, metavar="FILE", help="also write the buckets as a JUnit file")
     add_variables(parser)
     add_job(parser)
     add_environment(parser)
@@ -53,6 +76,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if options.jobs and options.scheduler:
         options.usage_error("--jobs counts local workers; a scheduler brings its own")
+    if both := {*options.only} & {*options.skip}:
+        options.usage_error(f"{min(both)} is in both --only and --skip")
     default = DEFAULT_SECONDS if options.variants is None else float("inf")
     limit = default if options.time is None else options.time
     plan = Plan(
@@ -60,8 +85,13 @@ def run(options: Namespace) -> int:
         seconds=None if limit == float("inf") else limit, variants=options.variants, timeout=options.timeout,
         seed=options.seed, jobs=options.jobs, scheduler=options.scheduler, known=options.known, job=options.job,
         entry_point=options.entry_point, target_env=options.target_env, only=options.only, steps=options.steps,
-        steer=not options.no_steer,
+        steer=not options.no_steer, skip=options.skip, passes=options.passes, baselines=options.baseline,
+        against=options.against, junit=options.junit,
     )  # fmt: skip
+    return run_plan(plan, options.fail_on_findings)
+
+
+def run_plan(plan: Plan, fails_on_findings: bool = False) -> int:
     with Display(plan) as display:
         handlers = {each: signal.signal(each, display.stop) for each in (signal.SIGINT, signal.SIGTERM)}
         try:
@@ -72,9 +102,17 @@ def run(options: Namespace) -> int:
     display.conclude(summary)
     if summary.errors and not display.should_stop():
         raise SpvmorphError(printable("; ".join(summary.errors)))
-    if options.fail_on_findings and summary.buckets:
+    if fails_on_findings and any(each.bug.is_new for each in summary.buckets):
         return _FOUND
     return _INTERRUPTED if display.should_stop() else 0
+
+
+def _passes(text: str) -> tuple[str, ...]:
+    try:
+        check_passes(text.split())
+    except SpvmorphError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return tuple(text.split())
 
 
 def _search_time(text: str) -> float:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 from spvmorph.hunt.plan import Plan
 from spvmorph.hunt.progress import Listener, Summary
 from spvmorph.oracle.symptoms import OUTCOMES
-from spvmorph.report.publish import folder_of
-from spvmorph.triage.store import OWN_FAULTS, REPORT, Entry
+from spvmorph.report.titles import title_of
+from spvmorph.triage.store import OWN_FAULTS, REPORT, Entry, folder_of
 from spvmorph.wording import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ class Display(Listener):
         if not self._next_line:
             references, targets = counted(summary.totals.references, "reference"), ", ".join(summary.targets)
             workers = counted(summary.workers, "worker")
-            self._say(f"hunting with {references} on {targets}; {workers}, seed {summary.totals.seed}")
+            hunting = f"hunting with {references} on {targets}; {workers}, seed {summary.totals.seed}"
+            self._say(f"shrinking on {targets}; {workers}" if self._plan.finishes else hunting)
             self._next_line = _LEAST_LINE_SECONDS
         if self._live:
             self._live.update(self._panel(summary), refresh=True)
@@ -79,18 +80,24 @@ class Display(Listener):
             if name in totals.untested:
                 self._say(f"    It {totals.untested[name]}")
         nothing = "no bucket, but not every target was tested" if totals.untested else "nothing"
-        self._say(f"\nFound {counted(len(summary.buckets), 'bucket') if summary.buckets else nothing}.")
-        for bucket in summary.buckets:
+        new = [each for each in summary.buckets if each.bug.is_new]
+        nothing = nothing.replace("nothing", "nothing new") if summary.buckets else nothing
+        self._say(f"\nFound {counted(len(new), 'bucket') if new else nothing}.")
+        for bucket in new:
             finding = bucket.finding
             size = f"{counted(finding.evidence.steps, 'step')}, {counted(finding.evidence.instructions, 'instruction')}"
-            self._say(f"  {bucket.number}. {describe(bucket)}")
+            self._say(f"  {bucket.number}. {title_of(finding)}")
+            self._say(f"     {describe(bucket)}")
             self._say(f"     {counted(bucket.count, 'hit')}; {size}; {out / folder_of(bucket)}")
+        for bucket in summary.fixed:
+            self._say(f"Fixed since the baseline: {describe(bucket)}")
         unfinished = sum(not (each.finding.progress.reduced or each.finding.flaky) for each in summary.buckets)
         unfit = {row["reference"] for row in totals.set_aside if not row["target"]}
         remarks = [
+            (len(summary.buckets) - len(new), "bucket", "still there from a baseline"),
             (len(summary.hidden), "bucket", "hidden as known"),
-            (unfinished + summary.waiting, "finding", "not yet fully shrunk: the same command goes on"),
-            (summary.unsure, "time-out", "not yet tried for longer: the same command goes on"),
+            (unfinished + summary.waiting, "finding", "not yet fully shrunk: `spvmorph finish` goes on"),
+            (summary.unsure, "time-out", "not yet tried for longer: `spvmorph finish` goes on"),
             (summary.not_seen_again, "failure", "not seen again when the same module was run again"),
             (len(unfit), "reference", "set aside: the report says why"),
             (len(summary.own_faults), "fault", f"of spvmorph's own, and no compiler's: see {out / OWN_FAULTS}"),
@@ -136,4 +143,6 @@ class Display(Listener):
 def describe(bucket: Entry) -> str:
     finding = bucket.finding
     cautions = (", unconfirmed" if finding.confirmation.doubt else "") + (", flaky" if finding.flaky else "")
-    return f"{finding.cause.target}, {OUTCOMES[finding.cause.outcome]}{cautions}: {bucket.signature}"
+    outcome = OUTCOMES[finding.cause.outcome]
+    rest = bucket.signature.removeprefix(outcome) if bucket.signature.startswith(outcome) else f": {bucket.signature}"
+    return f"{finding.cause.target}{cautions}, {outcome}{rest}"

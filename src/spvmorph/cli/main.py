@@ -15,6 +15,7 @@ COMMANDS = {
     "shrink": "cut a log down to the steps that a test needs",
     "reduce": "cut a module down to what a test needs",
     "run": "run a shader on one target",
+    "finish": "shrink and reduce what a hunt has left, with no search",
     "report": "write a hunt's reports again",
     "recheck": "say which of a hunt's buckets a target still fails",
     "targets": "list the compilers that this machine has",

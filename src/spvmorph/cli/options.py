@@ -81,11 +81,11 @@ def timeout(text: str) -> float:
 
 def add_only(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--only", type=_kinds, default=(), metavar="KIND,...", help="these kinds, and the steps that they need first"
+        "--only", type=kinds, default=(), metavar="KIND,...", help="these kinds, and the steps that they need first"
     )
 
 
-def _kinds(text: str) -> tuple[str, ...]:
+def kinds(text: str) -> tuple[str, ...]:
     try:
         return known_kinds(name.strip() for name in text.split(",") if name.strip())
     except PluginError:

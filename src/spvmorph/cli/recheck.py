@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -22,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--target", metavar="NAME", help="the build to try; else each bucket's own target")
     add("--found-on", metavar="NAME", help="only the buckets of this target")
     add("--bucket", type=positive, action="append", metavar="N", help="only this bucket")
+    add("--json", action="store_true", help="print a JSON object in the place of the lines")
     add_variables(parser)
 
 
@@ -32,13 +34,17 @@ def run(options: Namespace) -> int:
         # Status 1 would tell a bisection that the build is bad.
         print(printable(f"spvmorph: {error}"), file=sys.stderr)
         return _SKIP
-    counts: Counter[str] = Counter()
+    rows = []
     for bucket, status, reason in recheck(buckets, options.target, dict(options.env)):
-        counts[status] += 1
         cause = bucket.finding.cause
+        told = {"number": bucket.number, "id": bucket.bug_id, "target": cause.target, "outcome": cause.outcome}
+        rows.append(told | {"signature": bucket.signature, "status": status, "reason": reason})
         line = f"{bucket.number}. {status}: {cause.target}, {OUTCOMES.get(cause.outcome)}: {bucket.signature}"
-        print(printable(line + (f"\n   {reason}" if reason else "")), flush=True)
-    print(f"{counts[FAILS]} of {len(buckets)} still fail, {counts[PASSES]} pass, {counts[UNKNOWN]} cannot be told")
+        if not options.json:
+            print(printable(line + (f"\n   {reason}" if reason else "")), flush=True)
+    counts = Counter(row["status"] for row in rows)
+    summary = f"{counts[FAILS]} of {len(buckets)} still fail, {counts[PASSES]} pass, {counts[UNKNOWN]} cannot be told"
+    print(json.dumps({"version": 1, "buckets": rows}, indent=1) if options.json else summary)
     return _BAD if counts[FAILS] else _SKIP if counts[UNKNOWN] else _GOOD
 
 

@@ -27,7 +27,7 @@ def swarm(dice: Sampler, passes: Sequence[Pass]) -> list[Pass]:
     """A random part of the passes. Leaving some out lets the others go deep, where they would else be undone."""
     while True:
         chosen = [one for one in passes if dice.chance(one.share)]
-        if not all(one.final for one in chosen):
+        if not all(one.final for one in chosen) or all(one.final for one in passes):
             return chosen
 
 

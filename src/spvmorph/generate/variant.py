@@ -93,7 +93,7 @@ def generate_unchecked(
     limit = _default_length(len(reference.shader.binary) // 4, gen.random()) if recipe.steps is None else recipe.steps
     passes = _choose_passes(gen, recipe)
     # With `only`, a final pass may be all that there is.
-    repeated = [one for one in passes if not one.final or recipe.only]
+    repeated = [one for one in passes if not one.final or recipe.only] or passes
     final = [one for one in passes if one.final and not recipe.only]
 
     def run(one: Pass, stop: int) -> bool:
@@ -128,6 +128,7 @@ def _choose_passes(gen: Builder, recipe: Recipe) -> list[Pass]:
     if recipe.only:
         return passes_for(recipe.only)
     passes = list(all_passes().values()) if recipe.freedom.own_kinds else spirv_fuzz_passes()
+    passes = [one for one in passes if one.name not in recipe.freedom.avoided_forms] or passes
     if shares := recipe.shares:
         passes = [one._replace(share=shares.get(one.name, one.share)) for one in passes]
     return passes if recipe.all_passes else swarm(gen, passes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from spvmorph.hunt.plan import Plan
 from spvmorph.hunt.tasks import Broken, ListTargets, Reply, Request, TargetList, TargetSpec, Task, WorkerTarget
 from spvmorph.hunt.workers.pool import Lost, Pool
 from spvmorph.targets.description import describe
+from spvmorph.targets.projects import release_of
 from spvmorph.triage.trust import remember
 
 # Is given what became of a task.
@@ -35,10 +36,11 @@ class Dispatcher:
         self._notify = notify
         self._kinds = frozenset(plugins.installed("kinds"))
         self._is_local = plan.scheduler is None
-        environment = tuple(plan.environment.items())
+        self.against = describe(plan.against).spec if plan.against else ""
+        settings = TargetSpec("", tuple(plan.environment.items()), plan.passes, self.against)
         # A target file is read here, since workers need not share our files.
         specs = dict.fromkeys(describe(spec).spec for spec in plan.targets)
-        self._listing = ListTargets([TargetSpec(spec, environment) for spec in specs], environment)
+        self._listing = ListTargets([settings._replace(spec=spec) for spec in specs], settings)
         self._targets: dict[str, list[WorkerTarget]] = {}
         self._assignments: dict[str, _Assignment] = {}
         # Why some worker lacks a target, by spec; or lacks them all, under "".
@@ -55,6 +57,8 @@ class Dispatcher:
             found = {each.spec.spec for each in self.targets()}
             lacking = [each.spec for each in self._listing.specs if each.spec not in found]
             if found and not lacking:
+                if self._listing.settings.passes is not None and not any(each.has_passes for each in self.targets()):
+                    raise SpvmorphError("--passes needs a target that has passes, such as spirv-opt")
                 return
             if self._is_local and "" in self._missing:
                 raise SpvmorphError(self._missing[""])
@@ -110,10 +114,12 @@ class Dispatcher:
             names = [each.name for each in result.targets]
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise SpvmorphError(f"two of the targets are called {twice}")
-            self._targets[worker] = list(result.targets)
+            self._targets[worker] = list(result.targets if self._listing.specs else _with_ages(result.targets))
             self._missing |= result.missing
             for each in result.targets:
-                remember(*each.recorded)
+                remember(each.recorded.spec, each.recorded.environment)
+            if self.against:
+                remember(self.against, ())
             return
         assert isinstance(result, Lost | Broken)
         reason = (
@@ -124,3 +130,10 @@ class Dispatcher:
         self._missing[""] = f"{worker} cannot start: {reason}"
         if not self._is_local:
             self._notify(self._missing[""])
+
+
+def _with_ages(targets: Sequence[WorkerTarget]) -> Iterator[WorkerTarget]:
+    """Of two releases of one compiler, the bugs of the newer are the ones worth finding."""
+    for each in targets:
+        releases = [release_of(other.version) for other in targets if other.component == each.component]
+        yield each._replace(is_older=() < release_of(each.version) < max(releases))

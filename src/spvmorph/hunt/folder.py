@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from spvmorph import plugins
+from spvmorph.corpus.avoidance import add_blame, moved_blames
 from spvmorph.corpus.steering import Steering
 from spvmorph.errors import InputError
 from spvmorph.hunt.tasks import BatchResult
 from spvmorph.oracle import meter
-from spvmorph.report.publish import publish, read_totals
+from spvmorph.report.publish import Publisher, read_totals
+from spvmorph.triage.baseline import Baseline, adopt
 from spvmorph.triage.buckets import Buckets
 from spvmorph.triage.finding import Files, Finding
 from spvmorph.triage.queue import TriageQueue
@@ -21,17 +24,21 @@ _RESERVED_SEEDS = 1 << 16
 
 
 class HuntFolder:
-    def __init__(self, store: Store, on_bucket: Callable[[Entry], None]) -> None:
+    def __init__(self, store: Store, on_bucket: Callable[[Entry], None], baselines: Sequence[Baseline] = ()) -> None:
         self.store, self.buckets = store, Buckets(store)
         self.totals, self.steering = read_totals(store, self.buckets), store.note("steering", Steering)
         self.buckets.on_bucket = self._on_bucket
         self.buckets.on_repeat = lambda bucket, times: self.steering.penalise(bucket.finding, times)
+        self.buckets.on_blame = lambda bucket, form: add_blame(bucket.bug.blames, form, self.totals.variants)
+        for families, variants in baselines:
+            for family in families:
+                adopt(self.buckets, family, moved_blames(family[0][0].bug.blames, variants, self.totals.variants))
         used = store.note("plug-ins", lambda names: {*map(str, names or ())})
-        if (missing := used - plugins.installed("kinds").keys()) and TriageQueue(self.buckets).to_shrink(True):
+        if (missing := used - plugins.installed("kinds").keys()) and TriageQueue(self.buckets).unfinished():
             raise InputError(store.folder, f"its logs are yet to be shrunk, and need the plug-in {min(missing)}")
         store.set_note("plug-ins", [*plugins.installed("kinds")])
         self.next_number = self.totals.next_number
-        self._tell = on_bucket
+        self._tell, self._publisher = on_bucket, Publisher(self.buckets)
         self._origin, self._cpu_mark = time.monotonic() - self.totals.seconds, time.process_time()
 
     def take_seeds(self, count: int) -> range:
@@ -49,6 +56,8 @@ class HuntFolder:
         self.buckets.not_seen_again += result.not_seen_again
         for entry_id, times in result.repeats.items():
             self.buckets.repeat(entry_id, times)
+        for entry_id, blamed in result.blames:
+            self.buckets.repeat(entry_id, 0, blamed)
         for finding, files in result.findings:
             self.buckets.file(finding, files, self._seconds())
         self.add_own_faults(result.own_faults)
@@ -67,12 +76,12 @@ class HuntFolder:
         self.store.set_note("steering", self.steering.to_json())
         self.store.commit()
 
-    def publish(self) -> None:
+    def publish(self, junit: Path | None) -> None:
         opened, self.totals.seconds = self.buckets.opened(), self._seconds()
-        self.totals.sample(sum(each.count for each in opened), len(opened))
+        self.totals.sample(sum(each.count for each in opened), sum(each.bug.is_new for each in opened))
         self.steering.count_kinds(each.finding.cause.kinds for each in opened)
         self.save()
-        publish(self.store, self.buckets, self.totals)
+        self._publisher.publish(self.totals, junit)
 
     def _on_bucket(self, bucket: Entry) -> None:
         if not self.buckets.is_hidden(bucket):

@@ -31,7 +31,7 @@ class Plan:
     cpu_seconds: float | None = None
     variants: int | None = None
     # The most time that shrinking gets after the search has ended.
-    grace: float = 20.0
+    grace: float = 40.0
     # The most of the workers' time that shrinking gets during the search.
     shrink_share: float = 0.5
     # The most seconds for one run on a target. A quick target gets less at first.
@@ -44,11 +44,23 @@ class Plan:
     scheduler: str | None = None
     # A file of signatures to hide.
     known: Path | None = None
+    # Folders of earlier hunts, whose bugs are known.
+    baselines: Sequence[Path] = ()
+    # As `targets` has them: a build that must get right what is reported.
+    against: str | None = None
+    # The one list to try on each target that has passes.
+    passes: tuple[str, ...] | None = None
+    # Where a JUnit file goes.
+    junit: Path | None = None
+    # Whether to search nothing, and work until all that the folder holds is reduced; or the one bucket of this number.
+    finishes: bool = False
+    only_bucket: int | None = None
     job: Path | None = None
     entry_point: str | None = None
     target_env: str | None = None
     # As in `Recipe`.
     only: Sequence[str] = ()
+    skip: Sequence[str] = ()
     steps: int | None = None
     steer: bool = True
     generator: Generator = generate

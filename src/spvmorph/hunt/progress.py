@@ -30,6 +30,8 @@ class Summary(NamedTuple):
     # Why the hunt cannot count as a clean one, a line for each target at fault.
     errors: list[str]
     not_seen_again: int
+    # The bugs of a baseline that are gone.
+    fixed: list[Entry]
 
 
 class Listener:

@@ -11,12 +11,15 @@ from spvmorph.corpus.feedback import Feedback
 from spvmorph.generate.variant import Recipe
 from spvmorph.hunt.plan import Generator
 from spvmorph.oracle.source import Source
-from spvmorph.triage.finding import Files, Finding, Known, Round, Triaged
+from spvmorph.triage.finding import Files, Finding, Known, Repeat, Round, Sighting, Triaged
 
 
 class TargetSpec(NamedTuple):
     spec: str
     environment: tuple[tuple[str, str], ...] = ()
+    # The one list of passes to try, and the spec of the build that must get right what this one gets wrong.
+    passes: tuple[str, ...] | None = None
+    against: str = ""
 
 
 class WorkerTarget(NamedTuple):
@@ -27,6 +30,11 @@ class WorkerTarget(NamedTuple):
     spec: TargetSpec
     # As findings record it: with whole paths, and all its variables.
     recorded: TargetSpec = TargetSpec("")
+    # The program under test, and whether that has passes.
+    component: str = ""
+    has_passes: bool = False
+    # An older release of another target, which is not searched, and only tries that one's findings.
+    is_older: bool = False
 
     @property
     def build(self) -> tuple[str, str]:
@@ -37,7 +45,8 @@ class ListTargets(NamedTuple):
     """Which of these targets does the worker have? With none named, which has it at all?"""
 
     specs: Sequence[TargetSpec]
-    environment: tuple[tuple[str, str], ...]
+    # What each of those that it has at all is given, but for the spec.
+    settings: TargetSpec
 
 
 class TargetList(NamedTuple):
@@ -83,6 +92,7 @@ class BatchResult(Feedback):
     # How many failures were met, and how many of those did not come again.
     failures: int = 0
     not_seen_again: int = 0
+    blames: list[Repeat] = field(default_factory=list)
     findings: list[tuple[Finding, Files]] = field(default_factory=list)
     own_faults: list[tuple[Finding, Files]] = field(default_factory=list)
 
@@ -90,6 +100,19 @@ class BatchResult(Feedback):
 class Triage(NamedTuple):
     work: Round
     target: WorkerTarget
+
+
+class Survey(NamedTuple):
+    """What does this target make of these buckets' cases? They are by entry, as the answers are."""
+
+    cases: Mapping[int, tuple[Finding, Files]]
+    target: WorkerTarget
+
+
+class SurveyResult(NamedTuple):
+    sightings: dict[int, Sighting]
+    # What the target said, if it is out of service.
+    outage: str = ""
 
 
 class Probe(NamedTuple):
@@ -111,8 +134,8 @@ class Broken(NamedTuple):
     files: Files
 
 
-Task = ListTargets | Probe | Batch | Triage
-Result = TargetList | ProbeResult | BatchResult | Triaged | Broken
+Task = ListTargets | Probe | Batch | Triage | Survey
+Result = TargetList | ProbeResult | BatchResult | Triaged | SurveyResult | Broken
 
 
 class Request(NamedTuple):

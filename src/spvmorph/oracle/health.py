@@ -41,7 +41,8 @@ class Health:
 
         Later checks repeat a reference if they can: a variant may have passed by luck, if a bug comes and goes.
         """
-        for _ in range(1 + _REPEATS_AFTER_AN_OUTAGE * self.had_outage):
+        due = 1 + _REPEATS_AFTER_AN_OUTAGE * self.had_outage
+        while due:
             try:
                 trace = metered_run(self.target, *run)
             except SpvmorphError:
@@ -50,8 +51,8 @@ class Health:
             if _passes(trace):
                 self._passed = run if is_reference or not self._passed else self._passed
                 break
-            if self.had_outage:
-                self.check(patience)
+            # A run that an outage followed may have been a part of it.
+            due -= not self.had_outage or self.check(patience)
         return trace
 
     def check(self, patience: float = 0) -> bool:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from spvmorph.errors import OutOfServiceError, SpvmorphError
+from spvmorph.inputs.job import Job
 from spvmorph.interpret.results import Expected
+from spvmorph.interpret.run import DEFAULT_BUDGET
 from spvmorph.oracle.expectation import InterpreterError, complaint_once_specialised, result_of
 from spvmorph.oracle.health import Health, metered_run
 from spvmorph.oracle.judge import judge_module, judge_variant, with_second_opinion
 from spvmorph.oracle.noise import fits
 from spvmorph.oracle.prepared import Prepared
-from spvmorph.oracle.symptoms import WRONG, symptom_of
+from spvmorph.oracle.symptoms import SHARED, WRONG, symptom_of
 from spvmorph.oracle.tolerance import loose_expectation
 from spvmorph.oracle.verdict import Verdict
 from spvmorph.targets.component import Translator
@@ -35,6 +37,8 @@ class Oracle:
     sought_report: str = ""
     # How long to wait for a target that is out of service.
     patience: float = 0.0
+    # Another build. A failure counts only where that one is right.
+    against: Health | None = None
     # The modules on which the interpreter itself broke.
     errors: list[tuple[InterpreterError, bytes]] = field(default_factory=list)
 
@@ -58,7 +62,10 @@ class Oracle:
         except InterpreterError as error:
             self.errors.append((error, binary))
             raise
-        return self._asking_driver(verdict, options)
+        quick = options._replace(find_frames=False)
+        return self._unless_shared(
+            self._asking_driver(verdict, options), lambda other: other.test_variant(binary, quick)
+        )
 
     def test_module(self, binary: bytes, options: Options, budget: int) -> Verdict | None:
         """For a valid module with a result of its own. None if it is not well defined."""
@@ -66,12 +73,18 @@ class Oracle:
         try:
             if not own and (not options.compile_only or complaint_once_specialised(binary, self.prepared.job)):
                 return None
-            return self._asking_driver(judge_module(self.prepared, binary, self._run(binary, options), own), options)
+            verdict = self._asking_driver(judge_module(self.prepared, binary, self._run(binary, options), own), options)
+            quick = options._replace(find_frames=False)
+            return self._unless_shared(verdict, lambda other: other.test_module(binary, quick, budget))
         except InterpreterError as error:
             self.errors.append((error, binary))
             return None
 
-    def result_of(self, binary: bytes, budget: int) -> Expected | None:
+    def on(self, job: Job) -> Oracle:
+        """For modules that are judged by their own results."""
+        return replace(self, prepared=replace(self.prepared, job=job))
+
+    def result_of(self, binary: bytes, budget: int = DEFAULT_BUDGET) -> Expected | None:
         try:
             result = result_of(binary, self.prepared.job, budget)
         except InterpreterError as error:
@@ -88,6 +101,17 @@ class Oracle:
         with _as_target_error():
             trace = self.health.run(run, binary == self.prepared.source.binary, self.patience)
         return trace.with_tested(self._less_usual_reports(trace.tested)) if trace.tested.reports else trace
+
+    def _unless_shared(self, verdict: Verdict, test: Callable[[Oracle], Verdict | None]) -> Verdict:
+        if not (verdict.failed and self.against):
+            return verdict
+        other = replace(self, health=self.against, against=None)
+        theirs = test(other)
+        if not (theirs and theirs.status == "ok") and not other.check_health():
+            theirs = test(other)
+        if theirs and theirs.status == "ok":
+            return verdict
+        return Verdict(SHARED, verdict.trace, f"{other.target.name} does not get it right either")
 
     def _asking_driver(self, verdict: Verdict, options: Options) -> Verdict:
         if verdict.status != WRONG or not (translated := verdict.trace.translated):

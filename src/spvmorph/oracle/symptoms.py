@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 CRASH, HANG, INVALID, WRONG = "crash", "hang", "invalid", "wrong"
 OUTCOMES = {CRASH: "crash", HANG: "hang", INVALID: "invalid output", WRONG: "wrong result"}
+# A failure that the build named by --against has too.
+SHARED = "shared"
 _TOP_FRAMES = 3
 _LONGEST_SYMPTOM = 160
 # A message that only says how the process ended, or that a driver could not compile.
@@ -32,6 +34,16 @@ _PARTICULARS = [
 _NUMBER = re.compile(
     r"(\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py):\d+|(?i:error|code|status|bug) #?\d+\b(?!:\d))|-?\b\d+(?:\.\d+)?\b"
 )
+_OF_ONE_BUILD = [
+    (re.compile(pattern), stand_in)
+    for pattern, stand_in in [
+        # The C library puts the program's name before an assertion.
+        (r"^[\w.+-]+: (?=\S+:\d+: .*Assertion)", ""),
+        (r"(?:[^\s:'\"]*[/\\])?([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))", r"\1"),
+        # Release 0.2.0 kept a type at the end of glslang's complaint.
+        (r"(?<=must be constant) '[^']*'?$", ""),
+    ]
+]
 
 
 def symptom_of(message: str, frames: Sequence[str] = ()) -> str:
@@ -55,3 +67,12 @@ def _short_name(frame: str) -> str:
     while (plainer := re.sub(r"<[^<>]*>", "", frame)) != frame:
         frame = plainer
     return "::".join(frame.split("::")[-2:])
+
+
+def stable_symptom(symptom: str) -> str:
+    """Less what changes from one build to the next: line numbers, folders, and frames that are only an offset."""
+    if re.search(r"\+0x[0-9a-f]+( < |$)", symptom):
+        return " < ".join(frame for frame in symptom.split(" < ") if "+0x" not in frame)
+    for pattern, stand_in in _OF_ONE_BUILD:
+        symptom = pattern.sub(stand_in, symptom)
+    return symptom.strip()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
 from typing import Any
 
 _MOST_SAMPLES = 400
@@ -29,6 +30,9 @@ class Totals:
     # Of the last run, by target: why it is out of service, or why it tested next to nothing.
     untested: dict[str, str] = field(default_factory=dict)
     references: int = 0
+    # When the folder was last written, in ISO 8601, and whether the hunt then went on.
+    updated: str = ""
+    is_running: bool = False
     set_aside: list[dict[str, str]] = field(default_factory=list)
     # Seconds, variants, failures and buckets.
     timeline: list[list[float]] = field(default_factory=list)
@@ -48,6 +52,7 @@ class Totals:
 
     def sample(self, failures: int, buckets: int) -> None:
         """The last sample is always the present; the others thin out as the hunt grows long."""
+        self.updated = datetime.now(UTC).isoformat(timespec="seconds")
         if len(self.timeline) > 1 and self.timeline[-1][0] - self.timeline[-2][0] < self.seconds / _MOST_SAMPLES:
             self.timeline.pop()
         if len(self.timeline) >= _MOST_SAMPLES:

@@ -52,7 +52,9 @@ class Listing(NamedTuple):
     default: bool = False
 
 
-def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Pipeline:
+def open_target(
+    spec: str, environment: Mapping[str, str] | None = None, passes: tuple[str, ...] | None = None
+) -> Pipeline:
     """`spec` is a name, `TOOL:PROGRAM`, `vulkan:ICD_FILE`, `vulkan:DEVICE`, a TOML file or a `Pipeline.spec`."""
     given = describe(spec)
     described = replace(
@@ -63,10 +65,19 @@ def open_target(spec: str, environment: Mapping[str, str] | None = None) -> Pipe
         require_groups("running a compiler")
     stages, name = [*_components(described)], described.name or given.target or Path(described.command[0]).name
     stages[0].name = stages[0].name or name
+    if stages[0].default_passes:
+        stages[0].only_passes = described.passes if passes is None else passes
+    elif described.passes is not None:
+        raise SpvmorphError(f"{name} has no passes, so its target file can give none")
     if isinstance(stages[-1], Translator) and stages[-1].writes == SPIRV and not described.compile_only:
         stages += _driver(described)
     return Pipeline(
-        tuple(stages), name, described.spec, described.env, described.compile_only or stages[0].compile_only
+        tuple(stages),
+        name,
+        described.spec,
+        described.env,
+        described.compile_only or stages[0].compile_only,
+        described.skip,
     )
 
 

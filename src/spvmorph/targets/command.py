@@ -41,8 +41,9 @@ class Command(Component):
         )
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        is_plain = self._described.kind in ("compiler", "translator")
-        return [self._command(job, shader, "output.spv", "job.json")] if is_plain else []
+        kind = self._described.kind
+        written = "output.spv" if kind == "translator" else "output"
+        return [self._command(job, shader, written, "job.json")] if kind != "amber" else []
 
     def _command(self, job: Job, given: str, written: str, job_file: str, dump: Sequence[str] = ()) -> list[str]:
         meanings = {

@@ -20,6 +20,13 @@ class Component:
     # Whether it is a user's own command, whose messages and outages we know nothing of.
     is_foreign = False
     default_passes: tuple[str, ...] = ()
+    # The one list that the user wants tried, if there is one.
+    only_passes: tuple[str, ...] | None = None
+
+    @property
+    def program(self) -> str:
+        """Its name in any build and at any path."""
+        return self.name
 
     @property
     def version(self) -> str:

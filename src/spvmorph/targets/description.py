@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from spvmorph.ir.stages import STAGES
 from spvmorph.targets.demands import LEAST_LIMITS
 from spvmorph.targets.needs import CAPABILITY_NAMES
 from spvmorph.targets.records import DEFAULT_MEMORY_MIB, Features
+from spvmorph.transforms.step import all_passes
 
 VERSION = 1
 INLINE = "inline:"
@@ -29,6 +31,8 @@ KINDS = {
     "amber": ["{input}", "{output}", "{dump}"],
 }
 _MAX_BYTES = 1 << 20
+# An optimiser's pass, and no option that names a file.
+PLAIN_PASS = re.compile(r"-Os?|--(?!output)[a-z][a-z0-9-]*(=\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,8 @@ class Description:
     folder: str = ""
     driver: str = ""
     compile_only: bool = False
+    passes: tuple[str, ...] | None = None
+    skip: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     stages: tuple[str, ...] | None = None
     capabilities: tuple[str, ...] | None = None
@@ -86,6 +92,11 @@ def describe(spec: str) -> Description:
     return replace(found, name=found.name or path.stem, folder=str((path.parent / found.folder).resolve()))
 
 
+def check_passes(passes: Sequence[str]) -> None:
+    for each in passes:
+        demand(PLAIN_PASS.fullmatch(each), f"{each!r:.60} is no pass: give -O, -Os or flags such as --ccp, one by one")
+
+
 def _checked(data: object) -> Description:
     stated = data.get("version", VERSION) if isinstance(data, dict) else VERSION
     demand(stated == VERSION, f"this release reads target files of version {VERSION}, not {stated!r:.20}")
@@ -113,6 +124,9 @@ def _checked(data: object) -> Description:
         numbers = value if is_triple and isinstance(value, list) else [value]
         is_right = len(numbers) == (3 if is_triple else 1) and all(type(each) is int for each in numbers)
         demand(is_right, f"limits.{name} must be {'a list of 3 whole numbers' if is_triple else 'a whole number'}")
+    check_passes(found.passes or ())
+    for name in found.skip:
+        demand(name in all_passes(), f"no kind is called {name!r}; `spvmorph kinds` lists them")
     demand(found.memory_mib >= 128, "memory_mib must be at least 128")
     words = [*found.command, *found.version_command, *found.env, *found.env.values(), found.folder, found.target]
     demand("\0" not in "".join(words), "a NUL character cannot be given to a program")

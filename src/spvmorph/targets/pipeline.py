@@ -27,6 +27,8 @@ class Pipeline:
     # Set for its processes, beyond what they inherit.
     environment: Mapping[str, str] = field(default_factory=dict)
     compile_only: bool = False
+    # The kinds that variants for it are to do without.
+    skipped_kinds: tuple[str, ...] = ()
 
     @property
     def tested(self) -> Component:
@@ -57,8 +59,8 @@ class Pipeline:
 
     def run(self, binary: bytes, job: Job, options: Options = Options()) -> Trace:
         """For a valid module. Raises a SpvmorphError if a stage cannot be run at all."""
-        default = self.tested.default_passes
-        options = options._replace(passes=(default if options.passes is None else options.passes) if default else None)
+        lists = (options.passes, self.tested.only_passes, self.tested.default_passes)
+        options = options._replace(passes=next(each for each in lists if each is not None) if lists[-1] else None)
         if options.compile_only and not job.unrunnable:
             job = replace(job, unrunnable="it is only to be compiled")
         artifact, translated = Artifact(binary, SPIRV, version_of(binary)), None
@@ -104,7 +106,7 @@ def _run_stage(
     if server:
         server.stop_if_leaky()
     result = replace(
-        result, component=stage.name, cpu_seconds=spent + server.cpu_seconds if server else result.cpu_seconds
+        result, component=stage.program, cpu_seconds=spent + server.cpu_seconds if server else result.cpu_seconds
     )
     written = result.written if isinstance(stage, Translator) and stage.writes == SPIRV else None
     if result.status == "ok" and written is not None and (complaint := _complaint(module, written, options)):

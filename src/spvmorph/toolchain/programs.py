@@ -34,17 +34,23 @@ def not_installed(name: str, debian: str, conda: str) -> MissingToolError:
     return MissingToolError(f"{name} is not installed: {how}, or run `pixi add {conda}`")
 
 
-def run_program(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
+def run_program(name: str, arguments: Sequence[str], given: bytes = b"", seconds: int = _TIME_LIMIT_SECONDS) -> bytes:
     """The program's standard output. If it fails, its complaint is raised."""
     import subprocess
 
     try:
-        done = subprocess.run(
-            [find_program(name), *arguments], input=given, capture_output=True, timeout=_TIME_LIMIT_SECONDS
-        )
+        done = subprocess.run([find_program(name), *arguments], input=given, capture_output=True, timeout=seconds)
     except subprocess.TimeoutExpired:
-        raise MalformedError(f"{name} did not finish with it in {_TIME_LIMIT_SECONDS} s") from None
+        raise MalformedError(f"{name} did not finish with it in {seconds} s") from None
     if done.returncode:
         complaint = (done.stderr + done.stdout).decode(errors="replace").strip()
         raise MalformedError(complaint or f"{name} failed on it with status {done.returncode}")
     return done.stdout
+
+
+def package_version(package: str) -> str:
+    """Of an installed Debian package, or ""."""
+    try:
+        return run_program("dpkg-query", ["--show", "--showformat=${Version}", package]).decode()
+    except (MalformedError, MissingToolError):
+        return ""

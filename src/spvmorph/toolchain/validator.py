@@ -66,12 +66,15 @@ class Validator(NamedTuple):
     environment: str
     options: tuple[str, ...] = ()
 
+    def for_module(self, binary: bytes) -> Validator:
+        return self if _takes(self.environment, binary) else self._replace(environment=implied_environment(binary))
+
     def complaint(self, binary: bytes) -> str | None:
         """Why the module is invalid, or None."""
         words = b""
         try:
             words = native_words(binary).tobytes()
-            environment = self.environment if _takes(self.environment, binary) else implied_environment(binary)
+            environment = self.for_module(binary).environment
             # SPIRV-Tools 2026.4 aborts when it quotes the source of a module whose debug information holds none.
             if _library() and _DEBUG_SET not in words:
                 return _validate_in_process(Validator(environment, self.options), words)

@@ -36,6 +36,8 @@ class Freedom(NamedTuple):
     # Capabilities, and the SPIR-V version, that a variant may need though its reference did not.
     capabilities: frozenset[int] = frozenset()
     version: int = 0
+    # Kinds, and each `Step.form_name`, of which no step may be taken.
+    avoided_forms: frozenset[str] = frozenset()
 
 
 class Builder(Sampler):
@@ -46,6 +48,7 @@ class Builder(Sampler):
         self.freedom = freedom
         self.log: list[Step] = []
         self.fresh = state.fresh_id
+        self._watched_kinds = {form.partition(":")[0] for form in freedom.avoided_forms}
 
     def avoids(self, construct: Construct) -> bool:
         return construct in self.freedom.avoided
@@ -59,6 +62,8 @@ class Builder(Sampler):
         """Apply and log the step, if it applies and is neither defective nor hazardous."""
         state = self.state
         if step.number >= FIRST_OWN_NUMBER and not self.freedom.own_kinds:
+            return False
+        if step.kind in self._watched_kinds and self.freedom.avoided_forms & {step.kind, step.form_name()}:
             return False
         if not state.admits(step) or step.defect(state) or step.hazard(state):
             return False

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from spvmorph import plugins
 from spvmorph.plugins import PluginError
 from spvmorph.transforms.kinds import SPIRV_FUZZ_MODULES
-from spvmorph.transforms.record import FRESH, SPARE, Record
+from spvmorph.transforms.record import FRESH, LITERAL, SPARE, Record
 from spvmorph.transforms.state import State
 
 # It takes a `Builder`, which takes steps and so lies above this module.
@@ -19,6 +19,7 @@ Proposer = Callable[[Any], object]
 
 # Wire numbers below this are spirv-fuzz's.
 FIRST_OWN_NUMBER = 1000
+_FORM_FIELDS = ("opcode", "width", "identity", "spelling")
 _KINDS_PACKAGE = f"{__package__}.kinds"
 
 
@@ -105,6 +106,15 @@ class Step(Record):
     def propose(cls, gen: Any) -> object:
         """Try one random site: take the steps that it needs first, then the step itself."""
         raise NotImplementedError
+
+    def form_name(self) -> str:
+        """Its kind, and the first choice that it makes among that kind's ways to work, such as an identity."""
+        records = [self, *(each for field in self.fields if isinstance(each := getattr(self, field.name), Record))]
+        for record in records:
+            for field in record.fields:
+                if field.role == LITERAL and not field.repeated and (field.choices or field.name in _FORM_FIELDS):
+                    return f"{self.kind}:{getattr(record, field.name)}"
+        return self.kind
 
     def fresh_ids(self) -> list[int]:
         return list(self.ids(FRESH, SPARE))

@@ -18,9 +18,10 @@ from spvmorph.oracle.symptoms import WRONG
 from spvmorph.oracle.verdict import Verdict
 from spvmorph.targets.records import Options
 from spvmorph.toolchain.validator import Validator
+from spvmorph.transforms.facts.file import facts_schema
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.step import Step
-from spvmorph.triage.finding import FACTS, JOB, LOG, LOG_AS_JSON, REFERENCE, VARIANT, Files, Finding
+from spvmorph.triage.finding import FACTS, JOB, LOG, REDUCED, REDUCED_JOB, REFERENCE, VARIANT, Files, Finding
 
 
 class Case(NamedTuple):
@@ -63,19 +64,30 @@ def reference_files(prepared: Prepared) -> Files:
 
 
 def variant_files(binary: bytes, steps: Sequence[Step]) -> Files:
-    return {VARIANT: binary, LOG: log_schema().to_binary(steps), LOG_AS_JSON: log_schema().to_json(steps).encode()}
+    return {VARIANT: binary, LOG: log_schema().to_binary(steps)}
 
 
-def reopen(finding: Finding, files: Files, health: Health, patience: float = 0) -> tuple[Oracle, Options]:
-    """Raises a `NoResultError` if the interpreter, which may have learnt since, finds the reference unfit."""
-    origin, settings = finding.origin, parse_settings(files[JOB].decode("utf-8-sig"))
+def reopen(finding: Finding, files: Files, health: Health, reduced: bool = False) -> tuple[Oracle, Options]:
+    """With `reduced`, that module is its own reference.
+
+    Raises a `NoResultError` if the interpreter, which may have learnt since, finds the reference unfit.
+    """
+    origin, evidence = finding.origin, finding.evidence
+    job_file = REDUCED_JOB if reduced and REDUCED_JOB in files else JOB
+    settings = parse_settings(files[job_file].decode("utf-8-sig"))
     if settings.job is None:
-        raise MalformedError(f"{JOB} does not hold a whole job")
+        raise MalformedError(f"{job_file} does not hold a whole job")
     validator = Validator(origin.target_env, origin.validator_options)
     source = Source(origin.reference, files[REFERENCE], validator, files[FACTS].decode("utf-8-sig"))
-    prepared = with_job(source, job_with(parse(source.binary), settings))
-    oracle = Oracle(prepared, health, origin.timeout, finding.cause.symptom, patience)
+    if reduced:
+        if complaint := validator.complaint(files[REDUCED]):
+            raise MalformedError(f"{REDUCED}: {complaint}")
+        source = Source(origin.reference, files[REDUCED], validator, facts_schema().to_json(()))
+    job = job_with(parse(source.binary), settings)
+    prepared = Prepared(source, job, None) if reduced and not evidence.needs_run else with_job(source, job)
+    oracle = Oracle(prepared, health, origin.timeout, finding.cause.symptom)
+    passes = evidence.reduced_passes if reduced and evidence.reduced_passes is not None else evidence.passes
     compile_only = oracle.options.compile_only or not finding.evidence.needs_run
     # A wrong output is a bug of its own, even if it also breaks one of Vulkan's rules.
     vulkan_rules = finding.cause.outcome != WRONG
-    return oracle, Options(origin.timeout, finding.evidence.passes, compile_only, vulkan_rules=vulkan_rules)
+    return oracle, Options(origin.timeout, passes, compile_only, vulkan_rules=vulkan_rules)

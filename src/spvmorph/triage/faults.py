@@ -13,8 +13,7 @@ from spvmorph.transforms.replay import replay
 from spvmorph.transforms.step import Step
 from spvmorph.triage.bisection import up_to_own_fault
 from spvmorph.triage.case import reference_files, variant_files
-from spvmorph.triage.causes import Cause
-from spvmorph.triage.finding import VARIANT, Evidence, Files, Finding, Origin
+from spvmorph.triage.finding import VARIANT, Cause, Evidence, Files, Finding, Origin
 
 US = "spvmorph"
 

@@ -1,17 +1,20 @@
-"""The features of a module: short names for what it holds. Those of a reduced module are its bug's trigger."""
+"""The features of a module: short names for what it holds. The most telling of a reduced module are its trigger."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 
 from spvmorph.ir import types
+from spvmorph.ir.binary import parse
 from spvmorph.ir.constructs import foreign_merges, loop_continuing_at, nest_of, usual_exit
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Inst
-from spvmorph.ir.opcodes import NAMES
+from spvmorph.ir.opcodes import NAMES, PLAIN_CHAINS
 from spvmorph.ir.operands import opcode_name
 from spvmorph.ir.text import enumerant_name
 from spvmorph.transforms.vocabulary.effects import glsl_instruction
@@ -23,108 +26,142 @@ _FRAMEWORK = re.compile(
     r"|Type(Void|Bool|Int|Float|Vector|Struct|Pointer|Function|RuntimeArray))"
     r"|Block|BufferBlock|Offset|ArrayStride|MatrixStride|ColMajor|Binding|DescriptorSet|Location|Flat|SpecId"
 )
-# From the least telling on. The first often stay only to carry a value to an output, or to keep code in place.
+# From the least telling on. Whatever is in none of them is rarer still.
 _RANKS = [
     re.compile(pattern)
     for pattern in (
-        r"Op(Bitcast|Convert[SU]ToF|ConvertFTo[SU]|Composite(Construct|Extract)|Select|Undef|ConstantNull|TypeArray|[IF]Add"
-        r"|(I|S|U|FOrd)((Not)?Equal|(Less|Greater)Than(Equal)?)|SpecConstant(True|False|Composite)?|FunctionParameter|ReturnValue)"
-        r"|selection|BuiltIn\..*",
-        r"Op(Phi|FunctionCall|Unreachable|[IF](Sub|Mul)|Logical\w+|Bitwise\w+|Shift\w+|[SUF]Convert|VectorShuffle|TypeMatrix"
-        r"|SpecConstantOp|Switch|LoopMerge)|(int|float)\d+|break|early-return|nested-loops|do-while",
+        # These often stay only to carry a value to an output.
+        r"Op(Bitcast|Convert[SU]ToF|ConvertFTo[SU]|Composite(Construct|Extract)|Select|Undef|ConstantNull|TypeArray"
+        r"|[IF]Add|(I|S|U|FOrd)((Not)?Equal|(Less|Greater)Than(Equal)?)|SpecConstant(True|False|Composite)?"
+        r"|FunctionParameter|ReturnValue)|selection|BuiltIn\..*",
+        # Most shaders have these.
+        r"Op(Phi|FunctionCall|Unreachable|[IF](Sub|Mul)|Logical\w+|Bitwise\w+|Shift\w+|[SUF]Convert|VectorShuffle"
+        r"|Type(Matrix|Image|Sampler|SampledImage)|SpecConstantOp|Switch|LoopMerge)|(int|float)\d+|Private|Workgroup"
+        r"|break|continue|early-return|nested-loops|do-while",
+        # Most variants have these.
+        r"Op(Not|[SF]Negate|CopyObject|CompositeInsert|[SUF]Div|[SU]Mod|Any|All|VectorTimesScalar|Name|ControlBarrier)"
+        r"|long-continue-construct",
+        # A rare shape of control flow may be there by chance, since it is hard to cut.
+        r"branch-with-equal-arms|(break|continue)-from-switch|fall-through|call-in-continue-construct",
     )
 ]
+# A feature of this rank is rare enough to name a bug by itself.
+RARE = 3
 # Compilers handle the members of each set with one piece of code.
-_KIN = [
-    (re.compile(pattern), name)
-    for pattern, name in [
-        (r"GLSL\.[SU](Min|Max|Clamp)", "GLSL.IntegerMinMax"),
-        (r"GLSL\.[FN](Min|Max|Clamp)", "GLSL.FloatMinMax"),
-        (r"OpAtomic[SU](Min|Max)", "OpAtomicMinMax"),
-        (r"Op[SU]MulExtended", "OpMulExtended"),
-    ]
-]
-_INDEXING = (op.AccessChain, op.InBoundsAccessChain, op.VectorExtractDynamic, op.VectorInsertDynamic)
-_SIGNED_READERS = re.compile(r"Op(Convert)?S[A-Z]\w+|OpShiftRightArithmetic|GLSL\.(S[A-Z]\w+|FindSMsb)")
-_UNSIGNED_READERS = re.compile(r"Op(Convert)?U[A-Z]\w+|GLSL\.(U[A-Z]\w+|FindUMsb)")
+_KIN = {
+    r"GLSL\.[SU](Min|Max|Clamp)": "GLSL.IntegerMinMax",
+    r"GLSL\.[FN](Min|Max|Clamp)": "GLSL.FloatMinMax",
+    r"OpAtomic[SU](Min|Max)": "OpAtomicMinMax",
+    r"Op[SU]MulExtended": "OpMulExtended",
+}
+# The signedness that each conversion reads its operand with, whatever the type says.
+_READS_AS_SIGNED = {op.ConvertSToF: 1, op.SConvert: 1, op.ConvertUToF: 0, op.UConvert: 0}
 
 
-def features_of(module: Module) -> frozenset[str]:
-    found = {feature for inst in module.instructions() for feature in instruction_features(module, inst)}
-    return frozenset(found.union(*map(_control_features, module.blocks.values())))
+@lru_cache(maxsize=8)
+def count_features(binary: bytes) -> Counter[str]:
+    module = parse(binary)
+    found = Counter(feature for inst in module.instructions() for feature in instruction_features(module, inst))
+    found.update(feature for block in module.blocks.values() for feature in control_features(block))
+    return found
+
+
+def gained_features(binary: bytes, before: bytes) -> frozenset[str]:
+    """Those that the module has more of than another."""
+    return frozenset(count_features(binary) - count_features(before))
 
 
 def trigger_of(features: Iterable[str]) -> tuple[str, ...]:
     """The most telling of them."""
-    ranks = {each: rank_of(each) for each in features}
-    return tuple(sorted(each for each, rank in ranks.items() if rank == max(ranks.values())))
+    top = top_rank(features := [*features])
+    return tuple(sorted(each for each in features if rank_of(each) == top))
 
 
+def top_rank(features: Iterable[str]) -> int:
+    return max(map(rank_of, features), default=-1)
+
+
+@cache
 def rank_of(feature: str) -> int:
     return next((at for at, pattern in enumerate(_RANKS) if pattern.fullmatch(feature)), len(_RANKS))
 
 
-def plain_feature(name: str) -> str:
-    return next((kin for pattern, kin in _KIN if pattern.fullmatch(name)), name)
+@cache
+def feature_named(name: str) -> str:
+    """Empty for a name that is no feature."""
+    return (
+        ""
+        if _FRAMEWORK.fullmatch(name)
+        else next((kin for each, kin in _KIN.items() if re.fullmatch(each, name)), name)
+    )
 
 
 def name_of(module: Module, inst: Inst) -> str:
-    """Its opcode; or which extended instruction, specialised operation or decoration it is."""
-    if number := glsl_instruction(module, inst):
-        return f"GLSL.{enumerant_name(glsl, number)}"
+    """Its opcode; or which extended instruction or decoration it is."""
+    if inst.op == op.ExtInst and (number := glsl_instruction(module, inst)):
+        return f"GLSL.{_enumerant(glsl, number)}"
     if inst.op in (op.Decorate, op.MemberDecorate):
         decoration, *words = inst.args[1 + (inst.op == op.MemberDecorate) :]
         is_built_in = decoration == Decoration.BuiltIn
-        return f"BuiltIn.{enumerant_name(BuiltIn, words[0])}" if is_built_in else enumerant_name(Decoration, decoration)
+        return f"BuiltIn.{_enumerant(BuiltIn, words[0])}" if is_built_in else _enumerant(Decoration, decoration)
     return opcode_name(op.Name if inst.op in NAMES else inst.op)
 
 
+_enumerant = cache(enumerant_name)
+
+
 def instruction_features(module: Module, inst: Inst) -> Iterator[str]:
-    name = name_of(module, inst)
-    if not _FRAMEWORK.fullmatch(name):
-        yield plain_feature(name)
+    opcode, args, feature = inst.op, inst.args, feature_named(name_of(module, inst))
+    if feature:
+        yield feature
     if inst.prefix:
         yield "OpLine"
-    if inst.op in (op.TypeInt, op.TypeFloat) and inst.args[0] != 32:
-        yield f"{'int' if inst.op == op.TypeInt else 'float'}{inst.args[0]}"
-    elif inst.op == op.Variable and inst.args[0] in (StorageClass.Workgroup, StorageClass.Private):
-        yield enumerant_name(StorageClass, inst.args[0])
-    operands = [module.defs[each] for each in inst.used_ids if each in module.defs] if inst.block or inst.type else []
-    if inst.op == op.SpecConstantOp:
-        name = opcode_name(inst.args[0])
-        yield name
-        yield from ["undefined-spec-operand"] * any(each.op == op.Undef for each in operands)
-    if inst.op in (*_INDEXING, op.Switch) and any(types.width(module, each.type) not in (0, 32) for each in operands[inst.op != op.Switch :]):
-        yield "odd-width-selector" if inst.op == op.Switch else "odd-width-index"
-    if inst.op in (op.CopyObject, op.Phi, op.Select) and types.pointee(module, inst.type):
+    if opcode in (op.TypeInt, op.TypeFloat) and args[0] != 32:
+        yield f"{'int' if opcode == op.TypeInt else 'float'}{args[0]}"
+    elif opcode == op.Variable and args[0] in (StorageClass.Workgroup, StorageClass.Private):
+        yield _enumerant(StorageClass, args[0])
+    elif opcode == op.SpecConstantOp:
+        yield from filter(None, [feature_named(opcode_name(opcode := args[0]))])
+        if any(module.defs[each].op == op.Undef for each in inst.used_ids):
+            yield "undefined-spec-operand"
+        elif types.lane_count(module, inst.type) > 1 and types.lane_opcode(module, inst.type) == op.TypeBool:
+            yield "spec-operation-on-boolean-vector"
+        args = args[1:]
+    elif opcode in (op.CopyObject, op.Phi, op.Select) and types.pointee(module, inst.type):
         yield "copied-pointer"
-    if inst.op == op.Bitcast and types.lane_count(module, inst.type) != types.lane_count(module, operands[0].type):
+    elif (
+        opcode == op.Bitcast
+        and len({types.lane_count(module, each) for each in (inst.type, types.type_of(module, args[0]))}) > 1
+    ):
         yield "bitcast-across-lanes"
-    signs = {module.defs[types.lane_type(module, each.type)].args[1] for each in operands if types.lane_opcode(module, each.type) == op.TypeInt}
-    if name.startswith("OpConvert") and ((0 in signs and _SIGNED_READERS.fullmatch(name)) or (1 in signs and _UNSIGNED_READERS.fullmatch(name))):
-        yield "conversion-of-other-sign"
+    # The reducer tries 32 bits, so another width that stays is likely to matter.
+    elif (opcode in PLAIN_CHAINS or opcode == op.Switch or (feature and rank_of(feature) > RARE)) and any(
+        types.width(module, types.type_of(module, each)) not in (0, 32) for each in inst.used_ids
+    ):
+        yield f"{feature or 'OpAccessChain'}:odd-width"
+    if opcode in _READS_AS_SIGNED and (
+        module.defs[types.lane_type(module, types.type_of(module, args[0]))].args[1] != _READS_AS_SIGNED[opcode]
+    ):
+        yield f"{opcode_name(opcode)}:other-sign"
 
 
-def _control_features(block: Block) -> Iterator[str]:
+def control_features(block: Block) -> Iterator[str]:
     last, nest, targets = block.terminator, nest_of(block), block.successors
-    if last.op == op.BranchConditional and len(targets) == 1:
-        yield "branch-with-equal-arms"
-    if block.merge and not block.is_loop_header and last.op != op.Switch:
-        yield "selection"
-    if block.is_loop_header and nest.loop:
-        yield "nested-loops"
-    if nest.in_continue and block is not nest.loop and not loop_continuing_at(block):
-        yield "long-continue-construct"
-    if nest.in_continue and any(inst.op == op.FunctionCall for inst in block.insts):
-        yield "call-in-continue-construct"
-    if nest.in_continue and len(targets) > 1 and nest.loop in targets:
-        yield "do-while"
-    if nest.construct and last.op in (op.Return, op.ReturnValue):
-        yield "early-return"
+    shapes = {
+        "branch-with-equal-arms": last.op == op.BranchConditional and len(targets) == 1,
+        "selection": block.merge and not block.is_loop_header and last.op != op.Switch,
+        "nested-loops": block.is_loop_header and nest.loop,
+        "long-continue-construct": nest.in_continue and not loop_continuing_at(block),
+        "call-in-continue-construct": nest.in_continue and any(inst.op == op.FunctionCall for inst in block.insts),
+        "do-while": nest.in_continue and len(targets) > 1 and nest.loop in targets,
+        "early-return": nest.construct and last.op in (op.Return, op.ReturnValue),
+    }
+    yield from (shape for shape, is_there in shapes.items() if is_there)
     for target in targets:
-        for merge in foreign_merges(target) if target.id != usual_exit(block) and not block.is_loop_header else ():
-            if merge.op == op.LoopMerge and merge.block is nest.loop and not nest.in_continue:
-                exit_ = "break" if merge.args[0] == target.id else "continue"
-                yield f"{exit_}-from-switch" if nest.switch or last.op == op.Switch else exit_
+        is_early = target.id != usual_exit(block) and not (block.is_loop_header or nest.in_continue)
+        for merge in foreign_merges(target) if is_early else ():
+            if merge.block is nest.loop:
+                jump = "break" if merge.args[0] == target.id else "continue"
+                yield f"{jump}-from-switch" if nest.switch else jump
         if nest.switch and target in nest.switch.successors and target.id != nest.switch.insts[-2].args[0]:
             yield "fall-through"

@@ -6,32 +6,28 @@ import json
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.files import blaming, read_bytes, read_text
-from spvmorph.interpret.run import DEFAULT_BUDGET
 from spvmorph.oracle.expectation import OwnFaultError
 from spvmorph.oracle.health import Health
-from spvmorph.oracle.noise import fits
-from spvmorph.oracle.symptoms import OUTCOMES
-from spvmorph.oracle.verdict import Verdict
 from spvmorph.targets.catalogue import is_built_in, open_target
-from spvmorph.triage.case import reopen
 from spvmorph.triage.finding import (
     DAMAGE,
     FACTS,
     JOB,
-    PATIENCE,
     RECORD,
     RECORD_VERSION,
     REDUCED,
+    REDUCED_JOB,
     REFERENCE,
     VARIANT,
+    Evidence,
     Finding,
 )
+from spvmorph.triage.sighting import run_stored
 from spvmorph.triage.store import FINDINGS
 from spvmorph.triage.trust import is_remembered
 
@@ -44,6 +40,8 @@ class Stored(NamedTuple):
     number: int
     signature: str
     finding: Finding
+    # Empty in a folder that release 0.2.0 wrote.
+    bug_id: str = ""
 
 
 class Rechecked(NamedTuple):
@@ -70,7 +68,8 @@ def _read_bucket(folder: Path) -> Stored:
         record = json.loads(read_text(folder / RECORD))
         if record["version"] > RECORD_VERSION:
             raise InputError(folder / RECORD, "written by a later spvmorph; upgrade to open it")
-        return Stored(folder, int(record["number"]), record["signature"], Finding.from_json(record["finding"]))
+        finding = Finding.from_json(record["finding"])
+        return Stored(folder, int(record["number"]), record["signature"], finding, str(record.get("id", "")))
     except DAMAGE:
         raise InputError(folder / RECORD, "damaged; `spvmorph report` writes it again") from None
 
@@ -82,16 +81,9 @@ def recheck(
     with ExitStack() as stack:
         targets: dict[str, Health] = {}
         for bucket in buckets:
-            evidence, given, remark = bucket.finding.evidence, dict(environment or {}), ""
+            evidence, remark = bucket.finding.evidence, ""
             try:
-                own = {name: value for name, value in evidence.environment.items() if is_remembered(name, value)}
-                foreign = [f"{name}={value}" for name, value in evidence.environment.items() if name not in own | given]
-                variables = [word for each in foreign for word in ("--env", each)]
-                if not spec and (foreign or not (is_built_in(evidence.spec) or is_remembered(evidence.spec))):
-                    recorded = shlex.join(["--target", evidence.spec, *variables])
-                    raise SpvmorphError(f"only the folder records its target, so name one; it has {recorded}")
-                remark = f" (left out, since only the folder records it: {shlex.join(variables)})" if foreign else ""
-                wanted = spec or evidence.spec, own | given
+                wanted, remark = trusted_target(evidence, spec, dict(environment or {}))
                 if repr(wanted) not in targets:
                     targets[repr(wanted)] = Health(stack.enter_context(open_target(*wanted)))
                 status, reason = _check(bucket, targets[repr(wanted)])
@@ -103,43 +95,30 @@ def recheck(
             yield Rechecked(bucket, status, (reason + remark).strip())
 
 
+def trusted_target(
+    evidence: Evidence, spec: str | None, given: dict[str, str]
+) -> tuple[tuple[str, dict[str, str]], str]:
+    """What `open_target` may be given for a stored finding, and a remark on what was left out. Raises SpvmorphError."""
+    own = {name: value for name, value in evidence.environment.items() if is_remembered(name, value)}
+    foreign = [f"{name}={value}" for name, value in evidence.environment.items() if name not in own | given]
+    variables = [word for each in foreign for word in ("--env", each)]
+    if not spec and (foreign or not (is_built_in(evidence.spec) or is_remembered(evidence.spec))):
+        recorded = shlex.join(["--target", evidence.spec, *variables])
+        raise SpvmorphError(f"only the folder records its target, so name one; it has {recorded}")
+    remark = f" (left out, since only the folder records it: {shlex.join(variables)})" if foreign else ""
+    return (spec or evidence.spec, own | given), remark
+
+
 def _check(bucket: Stored, health: Health) -> tuple[str, str]:
-    finding = bucket.finding
-    files = {name: read_bytes(bucket.folder / name) for name in (REFERENCE, FACTS, JOB, VARIANT)}
-    with blaming(bucket.folder):
-        oracle, options = reopen(finding, files, health)
-    # Whatever the bucket, a slow run is not taken for a hang.
-    oracle, options = (
-        replace(oracle, timeout=PATIENCE * oracle.timeout),
-        options._replace(timeout=PATIENCE * oracle.timeout),
-    )
-    if finding.evidence.needs_run and options.compile_only:
-        return UNKNOWN, "the module has to run, and this target only compiles"
-    other, names = "", [VARIANT, REDUCED] if finding.evidence.has_reduction else [VARIANT]
-    for name in names * (_FLAKY_TRIES if finding.flaky else 1):
-        binary = read_bytes(bucket.folder / name)
-        if name == REDUCED and (complaint := oracle.prepared.source.validator.complaint(binary)):
-            raise InputError(bucket.folder / name, complaint)
-        verdict = (
-            oracle.test_variant(binary, options)
-            if name == VARIANT
-            else oracle.test_module(binary, options, DEFAULT_BUDGET)
-        )
-        # Builds differ in addresses, line numbers and wording, so only the sort of failure has to match.
-        if verdict and verdict.status == finding.cause.outcome:
-            # A build that fails even an empty shader says nothing of this bug.
-            if not fits(verdict.symptom, finding.cause.symptom) or not verdict.symptom:
-                oracle.check_health()
+    """The variant may hold other bugs too, so a failure counts only if it is the recorded one."""
+    finding, folder, has_reduction = bucket.finding, bucket.folder, bucket.finding.evidence.has_reduction
+    names = [REFERENCE, FACTS, JOB, VARIANT, *([REDUCED] if has_reduction else [])]
+    names += [REDUCED_JOB] if (folder / REDUCED_JOB).exists() else []
+    files, other = {name: read_bytes(folder / name) for name in names}, ""
+    for reduced in ([True, False] if has_reduction else [False]) * (_FLAKY_TRIES if finding.flaky else 1):
+        with blaming(folder):
+            verdict, trouble = run_stored(finding, files, health, reduced)
+        if verdict.failed and not trouble:
             return FAILS, verdict.message
-        other = other or (_trouble(verdict) if verdict else "")
+        other = other or trouble
     return (UNKNOWN, other) if other else (PASSES, "")
-
-
-def _trouble(verdict: Verdict) -> str:
-    """What kept a run from passing, if anything did."""
-    trace = verdict.trace
-    if verdict.failed:
-        return f"it fails in another way, with a {OUTCOMES[verdict.status]}: {verdict.message}"
-    if verdict.status != "ok":
-        return f"{verdict.status}: {verdict.message}"
-    return "" if trace.options.compile_only or trace.outputs or trace.translated else "nothing ran it"

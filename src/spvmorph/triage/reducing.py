@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from spvmorph.inputs.job import Job
 from spvmorph.inputs.reflection import entry_name
 from spvmorph.interpret.observe import observed_values
 from spvmorph.interpret.run import DEFAULT_BUDGET
@@ -15,11 +16,13 @@ from spvmorph.ir.nodes import Inst
 from spvmorph.oracle.oracle import Oracle
 from spvmorph.oracle.symptoms import HANG, WRONG
 from spvmorph.shrink.edits.draft import Draft
-from spvmorph.shrink.edits.exposing import exposures, lifted
+from spvmorph.shrink.edits.exposing import exposures, lifted, plain_instances
+from spvmorph.shrink.jobs import reduce_job
 from spvmorph.shrink.reduce import reduce_module
 from spvmorph.shrink.runner import Runner
 from spvmorph.toolchain.assembly import assemble, disassemble
 from spvmorph.triage.case import Case
+from spvmorph.triage.features import RARE, count_features, instruction_features, top_rank
 
 # A module with more values than this is not searched for the first that is wrong.
 _MOST_VALUES = 60
@@ -34,11 +37,18 @@ class Exposed(NamedTuple):
     case: Case
 
 
+class Reduction(NamedTuple):
+    case: Case
+    job: Job
+    first_wrong: Exposed | None = None
+
+
 class Reducer:
     """A module that is well defined stays so, even if it only has to be compiled, and is judged by its own result."""
 
-    def __init__(self, oracle: Oracle, start: Case, guard: Callable[[bytes], bool] = lambda _: True) -> None:
-        self._oracle, self._start, self._guard = oracle, start, guard
+    def __init__(self, oracle: Oracle, start: Case) -> None:
+        self._oracle, self._start = oracle, start
+        self._allowed = {*count_features(start.binary)}
         self._result = oracle.result_of(start.binary, DEFAULT_BUDGET) if oracle.prepared.expected else None
         self._budget = 2 * self._result.work + 1000 if self._result else 0
 
@@ -46,7 +56,10 @@ class Reducer:
         """With its new verdict, if it fails as the start does."""
         oracle, binary, runs = self._oracle, case.binary, not case.options.compile_only
         entries = map(entry_name, parse(binary).by_opcode[op.EntryPoint])
-        if (runs and not self._result) or oracle.prepared.job.entry_point not in entries or not self._guard(binary):
+        if (runs and not self._result) or oracle.prepared.job.entry_point not in entries:
+            return None
+        # A cut that brought in a rare feature could turn this case into one of another bug.
+        if top_rank(count_features(binary).keys() - self._allowed) >= RARE:
             return None
         verdict = oracle.test_module(binary, case.options, self._budget)
         if not (verdict and verdict.is_like(self._start.verdict)):
@@ -68,6 +81,8 @@ class Reducer:
             if is_finished and (start := restart(best)) and start is not best:
                 other, is_finished = self._cut(start, deadline)
                 best = min(other, best, key=_size)
+        if is_finished and (plain := self._plain(best)):
+            best, is_finished = self._cut(plain, deadline)
         return self._renumbered(best), is_finished
 
     def first_wrong(self, case: Case) -> Exposed | None:
@@ -81,25 +96,56 @@ class Reducer:
                     return Exposed(value, found)
         return None
 
+    def conclude(self, case: Case) -> Reduction:
+        """With the fewest inputs and invocations that it fails with. The case's verdict is that of a thorough run."""
+        oracle, best = self._oracle, case
+
+        def is_interesting(binary: bytes, job: Job) -> bool:
+            nonlocal best
+            self._oracle = oracle.on(job)
+            if found := self.failing(case.with_module(binary)):
+                # A quick run looks for no frames, and only a wrong result's verdict hangs on the job.
+                best = found if found.verdict.status == WRONG else found._replace(verdict=case.verdict)
+            return found is not None
+
+        self._oracle = oracle.on(job := reduce_job(case.binary, oracle.prepared.job, is_interesting))
+        return Reduction(best, job, self.first_wrong(best))
+
     def _with_one_output(self, case: Case) -> Case | None:
         return exposed.case if (exposed := self.first_wrong(case)) else None
 
     def _lifted(self, case: Case, values: Sequence[int] | None = None, most: int = _MOST_VALUES) -> Case | None:
         """The first expression that fails by itself, with none of the control flow around it."""
         job, draft = self._oracle.prepared.job, Draft(parse(case.binary))
-        defs, is_wrong = draft.module.defs, case.verdict.status == WRONG
-        seen = observed_values(draft.module, job) if self._result else {}
-        ordered = [
-            each for each in ([*seen, *(defs.keys() - seen)] if values is None else values) if _is_computed(defs[each])
-        ]
-        for value, alone in islice(
-            ((each, made) for each in ordered if (made := lifted(draft, job, each, seen))), most
-        ):
-            for each in chain(
-                [] if is_wrong else [alone], islice(exposures(alone, job, value), None if is_wrong else 1)
-            ):
-                if each.binary != case.binary and (found := self._if_valid(case.with_module(each.binary))):
+        defs, seen = draft.module.defs, observed_values(draft.module, job) if self._result else {}
+        ordered = [*seen, *(defs.keys() - seen)] if values is None else values
+        lifts = ((each, lifted(draft, job, each, seen)) for each in ordered if _is_computed(defs[each]))
+        tried = islice(((value, alone) for value, alone in lifts if alone), most)
+        return next(filter(None, (self._alone(case, alone, value) for value, alone in tried)), None)
+
+    def _plain(self, case: Case) -> Case | None:
+        """No cut tells whether a special use of an opcode matters, such as on a pointer. A plain use of it does."""
+        job, draft = self._oracle.prepared.job, Draft(parse(case.binary))
+        insts = [inst for inst in draft.module.instructions() if _is_computed(inst)]
+        special = [inst for inst in insts if len({*instruction_features(draft.module, inst)}) > 1]
+        for inst in special[:_FIRST_LIFTS]:
+            rank, alone = top_rank(instruction_features(draft.module, inst)), lifted(draft, job, inst.id, {})
+            for plain in plain_instances(alone, inst.id) if alone and rank >= RARE else ():
+                is_valid = not self._oracle.prepared.source.validator.complaint(plain.binary)
+                if (
+                    is_valid
+                    and top_rank(count_features(plain.binary)) < rank
+                    and (found := self._alone(case, plain, inst.id))
+                ):
                     return found
+        return None
+
+    def _alone(self, case: Case, draft: Draft, value: int) -> Case | None:
+        """For a lifted value. One that is not used shows no wrong result, and may not even be compiled."""
+        is_wrong, exposing = case.verdict.status == WRONG, exposures(draft, self._oracle.prepared.job, value)
+        for each in exposing if is_wrong else chain([draft], islice(exposing, 1)):
+            if each.binary != case.binary and (found := self._if_valid(case.with_module(each.binary))):
+                return found
         return None
 
     def _cut(self, start: Case, deadline: float) -> tuple[Case, bool]:
@@ -122,8 +168,10 @@ class Reducer:
             early = oracle.test_module(case.binary, case.options._replace(passes=passes[:count], compile_only=True), 0)
             if early and early.status == "ok" and early.trace.translated:
                 later = case.with_module(early.trace.translated).with_options(passes=passes[count:])
+                allowed, self._allowed = self._allowed, {*count_features(later.binary)}
                 if found := self._if_valid(later):
                     return found
+                self._allowed = allowed
         return case
 
     def _renumbered(self, case: Case) -> Case:

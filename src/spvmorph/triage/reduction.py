@@ -5,31 +5,43 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from spvmorph.errors import OutOfServiceError
-from spvmorph.inputs.reflection import entry_name
 from spvmorph.interpret.results import NoResultError
 from spvmorph.interpret.run import DEFAULT_BUDGET
-from spvmorph.ir.binary import parse
-from spvmorph.ir.grammar import op
 from spvmorph.oracle.expectation import OwnFaultError
 from spvmorph.oracle.health import Health
 from spvmorph.oracle.noise import ANYTHING, common_pattern
 from spvmorph.oracle.oracle import Oracle, TargetError
+from spvmorph.oracle.prepared import with_job
 from spvmorph.oracle.symptoms import HANG
-from spvmorph.shrink.lists import minimise
 from spvmorph.shrink.log import shrink_log
-from spvmorph.shrink.reduce import reduce_module
 from spvmorph.shrink.runner import Runner
 from spvmorph.targets.records import Options
 from spvmorph.transforms.log import log_schema
 from spvmorph.transforms.replay import replay
 from spvmorph.transforms.step import Step
-from spvmorph.triage import bisection, faults
+from spvmorph.triage import antidote, bisection, faults
 from spvmorph.triage.case import Case, fails_alike, reopen
-from spvmorph.triage.causes import Cause, marks_among, opcodes_of
 from spvmorph.triage.evidence import gather
-from spvmorph.triage.finding import FIRST_LOG, LOG, PATIENCE, REDUCED, VARIANT, Finding, Progress, Round, Triaged
+from spvmorph.triage.features import count_features, gained_features
+from spvmorph.triage.finding import (
+    FIRST_LOG,
+    LOG,
+    PATIENCE,
+    REDUCED,
+    VARIANT,
+    Cause,
+    Finding,
+    Progress,
+    Repeat,
+    Round,
+    Triaged,
+)
+from spvmorph.triage.fingerprint import Fingerprint, same_bug
+from spvmorph.triage.placing import fingerprint_seen
+from spvmorph.triage.reducing import Reducer, Reduction
 
 # Every other kind relies on these, so they tell no bug from another.
 _SUPPORTING_FAMILY = "declarations"
@@ -38,16 +50,29 @@ _TRIES = 3
 _ONLY_SLOW = "very slow on a large module, and quick on its parts"
 
 
-def take_further(task: Round, health: Health) -> Triaged:
+class Targets(NamedTuple):
+    """The one that fails; the build that must not, if there is one; and a tool that runs inside the first."""
+
+    tested: Health
+    against: Health | None = None
+    contained: Health | None = None
+
+
+def take_further(task: Round, targets: Targets) -> Triaged:
     try:
-        oracle, options = reopen(task.finding, task.files, health, task.seconds)
+        oracle, options = reopen(task.finding, task.files, health := targets.tested)
     except NoResultError:
         return Triaged()
-    steps, work = log_schema().from_binary(task.files[LOG]), _shrink_and_reduce if task.finding.is_sure else _second_try
+    oracle = replace(oracle, patience=task.seconds, against=targets.against)
+    steps = log_schema().from_binary(task.files[LOG])
     try:
         # Work during which the target had its first outage is done again: from then on each failure is checked.
         while True:
-            was_guarded, result = health.had_outage, work(task, oracle, options, steps)
+            was_guarded = health.had_outage
+            if task.finding.is_sure:
+                result = _shrink_and_reduce(task, oracle, options, steps, targets.contained)
+            else:
+                result = _second_try(task, oracle, options, steps)
             oracle.check_health()
             if was_guarded or not health.had_outage:
                 break
@@ -67,67 +92,87 @@ def _second_try(task: Round, oracle: Oracle, options: Options, steps: Sequence[S
     if not (stored := _stored_case(task, oracle, options._replace(timeout=finding.origin.quick_timeout), steps, 1)):
         return Triaged()
     case, cause = stored
-    if isinstance(entry := bisection.explain(oracle, case, cause, task.known), int):
-        return Triaged(explained_by=entry)
+    if repeat := antidote.recognise(oracle, case, finding.fingerprint, task.known):
+        return Triaged(repeat=repeat)
     case = fails_alike(oracle, case.with_options(compile_only=True)) or case
     if not (sure := fails_alike(oracle, case.with_options(timeout=PATIENCE * options.timeout))):
         return Triaged()
     evidence, files = gather(oracle, sure)
-    return Triaged(
-        Finding(cause, finding.origin, evidence, finding.confirmation._replace(runs=2, failures=2), finding.progress),
-        files,
-    )
+    confirmation = finding.confirmation._replace(runs=2, failures=2)
+    return Triaged(replace(finding, cause=cause, evidence=evidence, confirmation=confirmation), files)
 
 
-def _shrink_and_reduce(task: Round, oracle: Oracle, options: Options, steps: Sequence[Step]) -> Triaged:
+def _shrink_and_reduce(
+    task: Round, oracle: Oracle, options: Options, steps: Sequence[Step], contained: Health | None
+) -> Triaged:
     """The searches use quick tests, with a short time-out. A thorough test then checks where they end."""
     finding, (is_shrunk, is_reduced, rounds, needs_care) = task.finding, task.finding.progress
     is_hang = finding.cause.outcome == HANG
     quick = options._replace(timeout=finding.origin.quick_timeout, find_frames=needs_care, use_driver=needs_care)
     thorough = options._replace(timeout=PATIENCE * options.timeout) if is_hang else options
-    if not (
-        stored := _stored_case(
-            task, oracle, quick if is_hang else options._replace(use_driver=needs_care), steps, _TRIES
-        )
-    ):
+    first = quick if is_hang else options._replace(use_driver=needs_care)
+    if not (stored := _stored_case(task, oracle, first, steps, _TRIES)):
         return Triaged()
     start, cause = stored[0]._replace(options=quick), stored[1]
     case, deadline = start, time.monotonic() + task.seconds
     if not is_shrunk:
-        if isinstance(explained := bisection.explain(oracle, case, cause, task.known), int):
-            return Triaged(explained_by=explained)
-        case, is_shrunk = _shrink(oracle, _cut_passes(oracle, explained, deadline), deadline)
-        case, paused = _cut_passes(oracle, case, deadline), time.monotonic()
-        verdict = oracle.test_variant(case.binary, thorough._replace(passes=case.options.passes))
-        if verdict.is_like(start.verdict):
-            case = case._replace(verdict=verdict._replace(symptom=start.verdict.symptom))
-            deadline += time.monotonic() - paused
-        elif is_hang:
-            cause, progress = Cause(cause.target, HANG, _ONLY_SLOW), Progress(True, True, rounds, needs_care)
-            return Triaged(replace(finding, cause=cause, progress=progress), task.files)
-        else:
-            case, is_shrunk, needs_care = start, False, True
-    reduced, is_put_off = None, is_shrunk and task.stops_at_log
-    if is_shrunk and not (is_reduced or is_put_off):
+        if task.is_waiting and (repeat := antidote.recognise(oracle, case, finding.fingerprint, task.known)):
+            return Triaged(repeat=repeat)
+        case, is_shrunk = _shrink(oracle, bisection.cut_passes(oracle, case, deadline), deadline)
+        case = bisection.cut_passes(oracle, case, deadline)
+    reduced = None
+    if is_shrunk:
         # What is left is small, so a shorter time-out still tells a hang from a slow run.
         small = case.with_options(timeout=min(quick.timeout, options.timeout / 4)) if is_hang else case
-        reduced, is_reduced = _reduce(oracle, small.with_module(task.files.get(REDUCED, case.binary)), deadline)
-        checked = reduced and oracle.test_module(
-            reduced.binary, thorough._replace(passes=case.options.passes), DEFAULT_BUDGET
+        if REDUCED in task.files:
+            small = small.with_module(task.files[REDUCED]).with_options(passes=finding.evidence.reduced_passes)
+        reduced, is_reduced = (reducer := Reducer(oracle, small)).reduce(deadline)
+    cause = _with_what_is_left(cause, oracle, case, reduced)
+    features = None
+    if is_reduced:
+        reference = oracle.prepared.source.binary
+        features = frozenset(count_features(reduced.binary)) if reduced else gained_features(case.binary, reference)
+    fingerprint = fingerprint_seen(oracle, cause, features)
+    if contained and reduced and is_reduced:
+        fingerprint = _within(replace(oracle, health=contained, against=None), reduced, deadline) or fingerprint
+    blamed = antidote.blamed_form(oracle.prepared.reference, case.steps, features) if features is not None else ""
+    blamed = blamed or ("" if case.steps else cause.culprit)
+    # A crash's quick tests may have led to another with the same signal, so it is checked first.
+    twin = next((each for each in task.known if task.is_waiting and same_bug(fingerprint, each.fingerprint)), None)
+    if twin and not (cause.is_exact and cause.symptom):
+        return Triaged(repeat=Repeat(twin.entry, blamed))
+    sure = reduced and oracle.test_module(
+        reduced.binary, thorough._replace(passes=reduced.options.passes), DEFAULT_BUDGET
+    )
+    if reduced and sure and sure.is_like(start.verdict):
+        reduced = reduced._replace(verdict=sure)
+    elif reduced:
+        reduced, is_reduced, needs_care = None, is_hang or needs_care, True
+        fingerprint = fingerprint_seen(
+            oracle, cause, gained_features(case.binary, reference) if is_reduced and features is not None else None
         )
-        if reduced and checked and checked.is_like(start.verdict):
-            reduced = reduced._replace(verdict=checked)
-        elif reduced:
-            reduced, is_reduced, needs_care = None, is_hang or needs_care, True
-    if is_shrunk:
-        cause = _cause_of(cause, oracle, case, reduced, is_reduced)
-    if is_put_off and cause.symptom:
-        # An unreduced module's marks are mostly chance, and would merge buckets that are not one.
-        cause = replace(cause, marks=())
-    evidence, files = gather(oracle, case, reduced)
-    progress = Progress(is_shrunk, is_reduced, rounds + (not is_put_off), needs_care)
+    # One long run is enough for a hang.
+    verdict = (
+        case.verdict
+        if is_hang and reduced
+        else oracle.test_variant(case.binary, thorough._replace(passes=case.options.passes))
+    )
+    if verdict.is_like(start.verdict):
+        case = case._replace(verdict=verdict._replace(symptom=start.verdict.symptom))
+    elif is_hang:
+        cause, progress = Cause(cause.target, HANG, _ONLY_SLOW), Progress(True, True, rounds, needs_care)
+        fingerprint = fingerprint_seen(oracle, cause, frozenset())
+        return Triaged(replace(finding, cause=cause, progress=progress, fingerprint=fingerprint), task.files)
+    else:
+        progress = Progress(False, False, rounds + 1, True)
+        return Triaged(replace(finding, progress=progress), task.files)
+    least = reducer.conclude(reduced) if reduced and is_reduced else reduced and Reduction(reduced, oracle.prepared.job)
+    evidence, files = gather(oracle, case, least)
     files[FIRST_LOG] = task.files.get(FIRST_LOG, task.files[LOG])
-    return Triaged(replace(finding, cause=cause, evidence=evidence, progress=progress), files)
+    progress = Progress(is_shrunk, is_reduced, rounds + 1, needs_care)
+    return Triaged(
+        Finding(cause, finding.origin, evidence, finding.confirmation, progress, fingerprint), files, blamed=blamed
+    )
 
 
 def _stored_case(
@@ -146,21 +191,8 @@ def _stored_case(
     return None
 
 
-def _cut_passes(oracle: Oracle, case: Case, deadline: float) -> Case:
-    best = case
-
-    def is_interesting(passes: list[str]) -> bool:
-        nonlocal best
-        best = (found := fails_alike(oracle, case.with_options(passes=tuple(passes)))) or best
-        return found is not None
-
-    if case.options.passes:
-        minimise(oracle.target.tested.expand_passes(case.options.passes), is_interesting, deadline)
-    return best
-
-
 def _shrink(oracle: Oracle, case: Case, deadline: float) -> tuple[Case, bool]:
-    """Also says whether the search came to its end, as `_reduce` does."""
+    """Also says whether the search came to its end."""
     reference = oracle.prepared.reference
     if bare := fails_alike(oracle, case.with_module(reference.shader.binary)) if case.steps else case:
         return bare, True
@@ -179,45 +211,29 @@ def _shrink(oracle: Oracle, case: Case, deadline: float) -> tuple[Case, bool]:
     return best, shrunk.finished
 
 
-def _reduce(oracle: Oracle, case: Case, deadline: float) -> tuple[Case | None, bool]:
-    """A module that is well defined stays so, even if it only has to be compiled, and is judged by its own result."""
-    prepared, runs = oracle.prepared, not case.options.compile_only
-    expected = oracle.result_of(case.binary, DEFAULT_BUDGET) if prepared.expected else None
-    if runs and not expected:
-        return None, True
-    budget = 2 * expected.work + 1000 if expected else 0
-    failing: dict[bytes, Case] = {}
-
-    def is_interesting(binary: bytes) -> bool:
-        if binary not in failing and prepared.job.entry_point in map(
-            entry_name, parse(binary).by_opcode[op.EntryPoint]
-        ):
-            verdict = oracle.test_module(binary, case.options, budget)
-            if verdict and verdict.is_like(case.verdict) and (runs or not expected or oracle.result_of(binary, budget)):
-                failing[binary] = Case(binary, (), case.options, verdict)
-        return binary in failing
-
-    if not is_interesting(case.binary):
-        return None, True
-    best = reduce_module(
-        case.binary, prepared.source.validator, Runner(is_interesting, deadline=deadline, trusted=True)
-    )
-    return failing[best.binary if is_interesting(best.binary) else case.binary], best.finished
-
-
-def _cause_of(cause: Cause, oracle: Oracle, case: Case, reduced: Case | None, is_reduced: bool) -> Cause:
+def _with_what_is_left(cause: Cause, oracle: Oracle, case: Case, reduced: Case | None) -> Cause:
     kinds = {step.kind for step in case.steps}
     telling = {step.kind for step in case.steps if step.family != _SUPPORTING_FAMILY}
-    opcodes = opcodes_of(parse((reduced or case).binary))
-    remains = opcodes if reduced and is_reduced else set()
-    added = opcodes - opcodes_of(oracle.prepared.reference.shader.module) if case.steps else remains
-    is_blamed = cause.culprit or cause.outcome == HANG
     blamed = "" if cause.outcome == HANG else cause.culprit
+    culprit = bisection.culprit_of(oracle.target.tested, (reduced or case).options.passes, blamed)
     return replace(
         cause,
-        culprit=bisection.culprit_of(oracle.target.tested, case.options.passes, blamed) if is_blamed else "",
+        culprit=culprit if cause.culprit or cause.outcome == HANG else "",
         kinds=tuple(sorted(telling - _SUPPORTING_KINDS or telling or kinds)),
-        marks=marks_among(added),
-        remains=tuple(sorted(remains)),
-        is_reduced=bool(reduced and is_reduced),
     )
+
+
+def _within(tool: Oracle, reduced: Case, deadline: float) -> Fingerprint | None:
+    """The fingerprint of the bug in a tool that the target runs, if that fails on the target's reduced case too."""
+    options = tool.options._replace(use_driver=False)
+    if not ((verdict := tool.test_module(reduced.binary, options, DEFAULT_BUDGET)) and verdict.failed):
+        return None
+    # The module is now its own reference.
+    tool = replace(tool, prepared=with_job(tool.prepared.source._replace(binary=reduced.binary), tool.prepared.job))
+    case = Case(reduced.binary, (), verdict.trace.options._replace(find_frames=False), verdict)
+    case = bisection.cut_passes(tool, bisection.up_to_culprit(tool, case), deadline)
+    least = Reducer(tool, case).reduce(deadline)[0] or case
+    cause = Cause(
+        "", case.verdict.status, case.verdict.symptom, bisection.culprit_of(tool.target.tested, least.options.passes)
+    )
+    return fingerprint_seen(tool, cause, frozenset(count_features(least.binary)))

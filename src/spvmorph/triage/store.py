@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from spvmorph.errors import InputError
 from spvmorph.files import blaming
-from spvmorph.triage.finding import DAMAGE, Files, Finding
+from spvmorph.triage.finding import DAMAGE, Files, Finding, Sighting
 
 Note = TypeVar("Note")
 
@@ -33,9 +34,24 @@ _MIGRATIONS = [
     );
     CREATE TABLE files (entry INTEGER NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (entry, name));
     CREATE TABLE failed_references (key TEXT PRIMARY KEY);
-    """
+    """,
+    "ALTER TABLE entries ADD COLUMN bug TEXT NOT NULL DEFAULT '{}';",
 ]
 SCHEMA_VERSION = len(_MIGRATIONS)
+
+
+@dataclass
+class Bug:
+    """What a bucket learns of its bug beyond the one case that it keeps."""
+
+    id: str = ""
+    # Inside the hunt's folder.
+    folder: str = ""
+    # False if a baseline holds it.
+    is_new: bool = True
+    sightings: list[Sighting] = field(default_factory=list)
+    # The forms of step, and the passes, that bring it on. See `corpus.avoidance` for the numbers.
+    blames: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -53,24 +69,35 @@ class Entry:
     # Whether its folder is up to date.
     published: bool
     finding: Finding
+    bug: Bug = field(default_factory=Bug)
 
 
 class Store:
     """Holds the folder's lock while open. Changes last once `commit` returns."""
 
-    def __init__(self, folder: Path, create: bool = False) -> None:
+    def __init__(self, folder: Path, create: bool = False, as_copy: bool = False) -> None:
+        """With `as_copy` the folder is only read, and changes go to a temporary copy."""
         self.folder = folder
         self._path = folder / DATABASE
         with blaming(folder):
             if not self._path.is_file():
                 _make_room(folder, create)
         with self._explaining():
-            self._db = sqlite3.connect(self._path, timeout=0.5)
+            self._db = sqlite3.connect("" if as_copy else self._path, timeout=0.5)
         try:
+            if as_copy:
+                self._copy()
             self._lock_and_migrate(create)
         except BaseException:
             self._db.close()
             raise
+
+    def _copy(self) -> None:
+        address = f"{self._path.resolve().as_uri()}?mode=ro"
+        with self._explaining(), closing(sqlite3.connect(address, timeout=0.5, uri=True)) as original:
+            # A backup would wait for ever for a running hunt's lock.
+            original.execute("BEGIN").execute("SELECT 1 FROM sqlite_master").fetchall()
+            original.backup(self._db)
 
     def _lock_and_migrate(self, create: bool) -> None:
         # The lock is the operating system's, so it ends with the process, however that ends.
@@ -116,15 +143,17 @@ class Store:
             return [_entry_of(*row) for row in rows]
 
     def add(self, finding: Finding, files: Files, seconds: float) -> Entry:
-        [(made,)] = self._run("INSERT INTO entries VALUES (NULL, ?, 0, '', 1, 0, NULL, 0, '') RETURNING id", WAITING)
+        [(made,)] = self._run(
+            "INSERT INTO entries VALUES (NULL, ?, 0, '', 1, 0, NULL, 0, '', '') RETURNING id", WAITING
+        )
         entry = Entry(made, WAITING, 0, "", 1, seconds, None, False, finding)
         self.save(entry, files)
         return entry
 
     def save(self, entry: Entry, files: Files | None = None) -> None:
         """`files`, if given, take the place of all the entry's files."""
-        row = vars(entry) | {"finding": json.dumps(entry.finding.to_json())}
-        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row.values())
+        row = vars(entry) | {"finding": json.dumps(entry.finding.to_json()), "bug": json.dumps(vars(entry.bug))}
+        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row.values())
         if files is not None:
             self._run("DELETE FROM files WHERE entry = ?", entry.id)
             for name, data in files.items():
@@ -165,9 +194,24 @@ class Store:
             raise InputError(self._path, str(error)) from None
 
 
+def folder_of(entry: Entry) -> str:
+    """Inside the hunt's folder. It never changes."""
+    cause = entry.finding.cause
+    target = re.sub(r"[^A-Za-z0-9]+", "-", cause.target.partition(":")[0]).strip("-")[:40]
+    return (
+        entry.bug.folder
+        or f"{OWN_FAULTS if entry.state == OURS else BUCKETS}/{entry.number:03}-{target}-{cause.outcome}"
+    )
+
+
 def _entry_of(*row: Any) -> Entry:
     entry = Entry(*row)
-    entry.number, entry.finding = int(entry.number), Finding.from_json(json.loads(row[-1]))
+    entry.number, entry.finding = int(entry.number), Finding.from_json(json.loads(row[-2]))
+    entry.bug = bug = Bug(**json.loads(row[-1]))
+    bug.sightings = [Sighting(*each) for each in bug.sightings]
+    bug.blames = {form: float(score) for form, score in bug.blames.items()}
+    if not re.fullmatch(r"([0-9a-f]{12})? (buckets/[\w-]+)?", f"{bug.id} {bug.folder}"):
+        raise ValueError("not an id or a folder of ours")
     return entry
 
 

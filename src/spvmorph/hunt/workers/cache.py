@@ -33,12 +33,15 @@ class WorkerCache:
 
     def health(self, wanted: TargetSpec) -> Health:
         if wanted not in self._targets:
-            target = open_target(wanted.spec, dict(wanted.environment))
+            target = open_target(wanted.spec, dict(wanted.environment), wanted.passes)
             self._targets[wanted] = Health(target)
             # A translator's driver must start to tell its features, and is then seldom needed.
             if target.driver and target.features:
                 target.driver.close()
         return self._targets[wanted]
+
+    def against(self, wanted: TargetSpec) -> Health | None:
+        return self.health(wanted._replace(spec=wanted.against, against="")) if wanted.against else None
 
     def take_past_outages(self) -> dict[str, str]:
         outages = {

@@ -19,7 +19,7 @@ from spvmorph.oracle.noise import ANYTHING
 from spvmorph.oracle.oracle import Oracle, TargetError
 from spvmorph.oracle.prepared import Prepared, prepare
 from spvmorph.oracle.source import Source
-from spvmorph.oracle.symptoms import HANG, INVALID, symptom_of
+from spvmorph.oracle.symptoms import HANG, INVALID, SHARED, symptom_of
 from spvmorph.oracle.verdict import Verdict
 from spvmorph.targets.needs import CAPABILITY_NAMES, needs_of
 from spvmorph.targets.records import Features, Options
@@ -47,7 +47,8 @@ def search(batch: Batch, kept: WorkerCache) -> BatchResult:
     features = trials[0].oracle.target.features
     donors = [cache(partial(kept.donor, donor)) for donor in batch.donors]
     capabilities = frozenset(CAPABILITY_NAMES) if features.capabilities is None else features.capabilities
-    freedom = Freedom(donors, avoided=features.refused, capabilities=capabilities, version=features.spirv_version)
+    avoided = batch.recipe.freedom.avoided_forms.union(*(each.oracle.target.skipped_kinds for each in trials))
+    freedom = Freedom(donors, True, features.refused, capabilities, features.spirv_version, avoided)
     batch = batch._replace(recipe=batch.recipe._replace(freedom=freedom))
     for seed in batch.seeds:
         started = time.monotonic()
@@ -92,7 +93,8 @@ class _Trial:
     def __init__(
         self, batch: Batch, prepared: Prepared, target: WorkerTarget, kept: WorkerCache, result: BatchResult
     ) -> None:
-        self.oracle = Oracle(prepared, kept.health(target.spec), batch.timeout)
+        self.oracle = Oracle(prepared, kept.health(target.spec), batch.timeout, against=kept.against(target.spec))
+        self._known = [each for each in batch.known if each.cause.target == target.name]
         self._name, self._spec = target.name, target.spec
         self._batch, self._kept, self._result = batch, kept, result
         self._refused = 0
@@ -144,7 +146,7 @@ class _Trial:
             self._result.refusals[self._name, reason] += 1
             return reason
         self._count_failure(verdict, placement)
-        is_steady = placement.entry or (placement.finding and not placement.finding.flaky)
+        is_steady = placement.repeat or (placement.finding and not placement.finding.flaky)
         return reason if is_steady else ""
 
     def try_variant(self, variant: Variant, kinds: set[str], seed: int) -> bool:
@@ -154,8 +156,8 @@ class _Trial:
             return True
         # Most wrong results are known ones, which are only counted, so no driver is asked yet.
         options = oracle.options._replace(
-            timeout=self._kept.timeout(self._spec, oracle.timeout), passes=oracle.target.tested.choose_passes(seed),
-            use_driver=False,
+            timeout=self._kept.timeout(self._spec, oracle.timeout), passes=self._passes(seed),
+            find_frames=False, use_driver=False,
         )  # fmt: skip
         try:
             case = Case(variant.binary, variant.steps, options, oracle.test_variant(variant.binary, options))
@@ -181,6 +183,12 @@ class _Trial:
         result.target_seconds[name] = result.target_seconds.get(name, 0) + time.monotonic() - started
         return name not in result.outages
 
+    def _passes(self, seed: int) -> tuple[str, ...] | None:
+        tested, avoided = self.oracle.target.tested, self._batch.recipe.freedom.avoided_forms
+        if tested.only_passes is not None or (chosen := tested.choose_passes(seed)) is None:
+            return tested.only_passes
+        return tuple(each for each in chosen if each not in avoided) or chosen
+
     def _behind_vulkan_rule(self, case: Case) -> Case | None:
         """An output that breaks only one of Vulkan's rules is judged on its result too, or one bug would hide all."""
         trace = case.verdict.trace
@@ -194,7 +202,10 @@ class _Trial:
         verdict = case.verdict
         if verdict.failed:
             self._count_failure(verdict, placement := self._place(self.oracle, case, seed))
-            return placement.entry is not None
+            return placement.repeat is not None
+        if verdict.status == SHARED:
+            self._result.runs[self._name, SHARED] += 1
+            return True
         if verdict.status == "ok":
             self._refused = 0
             self._result.runs[self._name, "ok"] += 1
@@ -211,15 +222,16 @@ class _Trial:
 
     def _place(self, oracle: Oracle, case: Case, seed: int | None) -> Placement:
         with meter.doing(meter.SHRINKING):
-            return place(oracle, case, self._batch.known, seed)
+            return place(oracle, case, self._known, seed)
 
     def _count_failure(self, verdict: Verdict, placement: Placement) -> None:
         self._result.runs[self._name, verdict.status] += 1
         self._result.failures += 1
         if placement.finding:
             self._result.findings.append((placement.finding, placement.files or {}))
-        elif placement.entry:
-            self._result.repeats[placement.entry] += 1
+        elif placement.repeat:
+            self._result.repeats[placement.repeat.entry] += 1
+            self._result.blames.append(placement.repeat)
         else:
             self._result.not_seen_again += 1
 

@@ -10,7 +10,7 @@ from collections import deque
 from typing import NamedTuple
 
 from spvmorph import __version__, plugins
-from spvmorph.errors import SpvmorphError
+from spvmorph.errors import OutOfServiceError, SpvmorphError
 from spvmorph.hunt.tasks import (
     Batch,
     Broken,
@@ -20,6 +20,8 @@ from spvmorph.hunt.tasks import (
     Reply,
     Request,
     Result,
+    Survey,
+    SurveyResult,
     TargetList,
     TargetSpec,
     Task,
@@ -29,13 +31,16 @@ from spvmorph.hunt.tasks import (
 from spvmorph.hunt.workers.cache import WorkerCache, unpack
 from spvmorph.hunt.workers.search import search
 from spvmorph.oracle import meter
+from spvmorph.oracle.health import Health
 from spvmorph.oracle.source import Source
 from spvmorph.plugins import PluginError
 from spvmorph.targets.catalogue import default_targets
+from spvmorph.targets.projects import CONTAINS
 from spvmorph.triage.case import reference_files
 from spvmorph.triage.faults import from_exception
 from spvmorph.triage.finding import REFERENCE, Files
-from spvmorph.triage.reduction import take_further
+from spvmorph.triage.reduction import Targets, take_further
+from spvmorph.triage.sighting import sight
 
 # After so long, a hunt is taken to have ended without a word.
 _STALE_SECONDS = 120
@@ -106,7 +111,23 @@ def _do(task: Task, kept: WorkerCache) -> Result:
     if isinstance(task, Batch):
         return search(task, kept)
     with meter.doing(meter.SHRINKING):
-        return take_further(task.work, kept.health(task.target.spec))
+        health = kept.health(task.target.spec)
+        if isinstance(task, Survey):
+            return _survey(task, health)
+        tool = CONTAINS.get(task.target.component)
+        return take_further(
+            task.work, Targets(health, kept.against(task.target.spec), kept.health(TargetSpec(tool)) if tool else None)
+        )
+
+
+def _survey(task: Survey, health: Health) -> SurveyResult:
+    sightings = {}
+    try:
+        for number, (finding, files) in task.cases.items():
+            sightings[number] = sight(finding, files, health)
+    except OutOfServiceError as error:
+        return SurveyResult(sightings, str(error))
+    return SurveyResult(sightings)
 
 
 def _files_of(task: Task) -> Files:
@@ -118,11 +139,17 @@ def _files_of(task: Task) -> Files:
 
 def _list_targets(task: ListTargets, kept: WorkerCache) -> TargetList:
     found, missing = [], {}
-    for wanted in task.specs or [TargetSpec(spec, task.environment) for spec in default_targets()]:
+    for wanted in task.specs or [task.settings._replace(spec=spec) for spec in default_targets()]:
         try:
             target = kept.health(wanted).target
             recorded = TargetSpec(target.spec, tuple(target.environment.items()))
-            found.append(WorkerTarget(target.name, target.version, wanted, recorded))
+            if (against := kept.against(wanted)) and against.target.version:
+                # It is asked only about failures.
+                against.target.close()
+            tested = target.tested
+            found.append(
+                WorkerTarget(target.name, target.version, wanted, recorded, tested.program, bool(tested.default_passes))
+            )
         except SpvmorphError as error:
             missing[wanted.spec] = str(error)
     return TargetList(found, missing)

@@ -12,7 +12,8 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, StorageClass
 from spvmorph.ir.nodes import Block, Inst
-from spvmorph.shrink.edits.draft import Cut, Draft
+from spvmorph.shrink.edits.declarations import RUN_ALONE
+from spvmorph.shrink.edits.draft import Cut, Draft, local_sizes
 from spvmorph.shrink.edits.liveness import WRITES
 from spvmorph.shrink.edits.observed import constant_of
 from spvmorph.transforms.vocabulary.effects import is_pure, root_of
@@ -38,10 +39,41 @@ def exposures(draft: Draft, job: Job, value: int) -> Iterator[Draft]:
 def lifted(draft: Draft, job: Job, value: int, seen: Mapping[int, Observed]) -> Draft | None:
     """The value's expression as the entry point's only code. What control flow or a local gave it is now constant."""
     inst = draft.module.defs[value]
-    if not (inst.op == op.SpecConstantOp or _is_liftable(draft, inst)) or types.pointee(draft.module, inst.type):
+    if not (inst.op in (op.SpecConstantOp, op.CopyObject) or _is_liftable(draft, inst)):
         return None
     made = draft.edited(draft.edits(Cut(lambda _: [(inst, 0)], lambda twin, site, _: _lift(twin, site, job, seen))))
     return made if value in made.module.defs else None
+
+
+def plain_instances(draft: Draft, value: int) -> Iterator[Draft]:
+    """For a lifted value: its operation on plain constants, for each type of result and operand. Most are invalid."""
+    module, inst = draft.module, draft.module.defs[value]
+    places = [at for at in inst.refs if module.defs[inst.args[at]].type]
+    own = [
+        module.defs[types.lane_type(module, each)]
+        for each in (inst.type, *(types.type_of(module, inst.args[at]) for at in places[:1]))
+    ]
+    widths = dict.fromkeys([32, *(each.args[0] for each in own if each.op == op.TypeInt)])
+    kinds = [*((op.TypeInt, width, sign) for width in widths for sign in (0, 1)), (op.TypeFloat, 32), (op.TypeBool,)]
+
+    def make(twin: Draft, site: Inst, choice: int) -> None:
+        result, operand = (
+            twin.declared(kind[0], 0, *kind[1:]) for kind in (kinds[choice // len(kinds)], kinds[choice % len(kinds)])
+        )
+        args = site.args[:]
+        for number, at in enumerate(places):
+            bits = (
+                types.float_bits(3 + 2 * number, 32)
+                if types.opcode_of(twin.module, operand) == op.TypeFloat
+                else 3 + 2 * number
+            )
+            args[at] = constant_of(twin, operand, iter([bits]))
+        twin.module.rewrite(site, site.op, args, result)
+        if not site.block:
+            twin.module.move_global(site, len(twin.module.globals) - 1)
+
+    for edit in draft.edits(Cut(lambda _: [(inst, choice) for choice in range(len(kinds) ** 2)], make)):
+        yield draft.edited([edit])
 
 
 def _is_liftable(draft: Draft, inst: Inst) -> bool:
@@ -88,6 +120,8 @@ def _expose(draft: Draft, inst: Inst, lane: int, job: Job, converts: bool) -> No
         root = root_of(module, write.args[0])
         if write.op == op.ImageWrite or types.storage_class(module, root.type) in _VISIBLE:
             draft.remove(write)
+    for mode in local_sizes(module):
+        RUN_ALONE.make(draft, mode, 0)
     block = inst.block or module.function_by_id[entry.args[1]].blocks[0]
     start = block.insts.index(inst) + 1 if inst.block else 0
     site = next(each for each in block.insts[start:] if each.op not in (op.Phi, op.Variable))

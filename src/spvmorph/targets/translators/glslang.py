@@ -36,7 +36,7 @@ class Glslang(Translator):
         return one_line(self._launcher.ask([self._program, "--version"]).partition("\n")[0])
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        return [["glslangValidator", *_arguments(job, version_of(binary), "translated.glsl", "translated.spv")]]
+        return [["glslangValidator", *_arguments(job, version_of(binary), "output.glsl", "output.spv")]]
 
     def translate(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
         launcher, version = self._launcher, artifact.spirv_version

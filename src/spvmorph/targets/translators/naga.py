@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.util
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from spvmorph.errors import MissingToolError
@@ -46,6 +47,9 @@ class Naga(Translator):
     @cached_property
     def version(self) -> str:
         return self._start()
+
+    def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
+        return [["naga", "--keep-coordinate-space", shader, "output.spv"]]
 
     def _start(self) -> str:
         try:

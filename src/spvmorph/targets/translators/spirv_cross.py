@@ -15,7 +15,7 @@ from spvmorph.targets.description import Description
 from spvmorph.targets.launcher import Launcher
 from spvmorph.targets.records import Artifact, Options, StageResult
 from spvmorph.targets.translators.glslang import Glslang
-from spvmorph.toolchain.programs import find_program
+from spvmorph.toolchain.programs import find_program, package_version
 
 # How it refuses a module: by an exception, or in a build without them, by aborting.
 _REFUSAL = re.compile(r"^(?:SPIRV-Cross threw an exception|There was a compiler error): (.*)", re.MULTILINE)
@@ -36,10 +36,11 @@ class SpirvCross(Translator):
 
     @cached_property
     def version(self) -> str:
-        return one_line(self._launcher.ask([self._program, "--revision"]))
+        revision = one_line(self._launcher.ask([self._program, "--revision"]))
+        return f"SPIRV-Cross {package_version('spirv-cross') + ' ' if 'Debian' in revision else ''}{revision}"
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        return [["spirv-cross", *_arguments(job, shader, "translated.glsl")]]
+        return [["spirv-cross", *_arguments(job, shader, "output.glsl")]]
 
     def translate(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
         if job.stage not in STAGES or STAGES[job.stage].is_extension:

@@ -82,11 +82,7 @@ class SpirvOpt(Translator):
         return tuple(single for each in passes for single in self._recipe(each) or [each])
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        environment = implied_environment(binary)
-        return [
-            self._command("spirv-opt", binary, passes, shader, "optimised.spv"),
-            ["spirv-val", "--target-env", environment, "optimised.spv"],
-        ]
+        return [self._command("spirv-opt", binary, passes, shader, "output.spv")]
 
     def _recipe(self, flag: str) -> list[str]:
         """The passes that this build's help lists for it."""

@@ -27,9 +27,12 @@ _PER_LINE = 16
 _ADDRESS_MODES = {"repeat": "repeat", "mirror": "mirrored_repeat", "clamp": "clamp_to_edge"}
 
 
-def amber_script(binary: bytes, job: Job, expected: Expected | None = None) -> str:
-    """With no `expected`, it passes unless it crashes. Raises UnrunnableError for what Amber cannot express."""
-    script = _Script(binary, job, expected)
+def amber_script(binary: bytes, job: Job, expected: Expected | None = None, source: bytes | None = None) -> str:
+    """With no `expected`, it passes unless it crashes. Raises UnrunnableError for what Amber cannot express.
+
+    For a translator's output, it also turns on what the `source` module needs, which a mended translator may keep.
+    """
+    script = _Script(binary, job, expected, source)
     return "\n".join([*script.lines(readable=True), *script.expectations(), ""])
 
 
@@ -103,8 +106,9 @@ def _shader(stage: str, name: str, binary: bytes, readable: bool) -> list[str]:
 
 
 class _Script:
-    def __init__(self, binary: bytes, job: Job, expected: Expected | None) -> None:
+    def __init__(self, binary: bytes, job: Job, expected: Expected | None, source: bytes | None = None) -> None:
         _check_expressible(job)
+        self._source = source or binary
         self._binary, self._job = capturing(binary, job), with_capture(job)
         # The expected contents of each of the script's buffers, and what each of their numbers is read as.
         self._expected: dict[str, tuple[bytes, Leeway]] = {}
@@ -124,7 +128,7 @@ class _Script:
                 [f"# Written by spvmorph. Run it with: amber -v {vulkan}", *validation_options(self._binary), "FILE"]
             ),
             "",
-            *feature_lines(self._binary, job),
+            *dict.fromkeys(feature_lines(self._binary, job) + feature_lines(self._source, job)),
             "",
         ]
         shaders = {job.stage: self._binary}
@@ -177,6 +181,10 @@ class _Script:
         for image in job.images:
             name, texel = _name("image", image.place), FORMATS[image.format]
             self._types[name] = np.dtype(texel.stored)
+            if image.dim == "buffer":
+                yield f"BUFFER {name} FORMAT {texel.vulkan} DATA"
+                yield from _data(np.frombuffer(image.data, texel.stored))
+                continue
             sides = " ".join(
                 f"{word} {side}"
                 for word, side in zip(["WIDTH", "HEIGHT", "DEPTH"][: int(image.dim[0])], image.size, strict=False)
@@ -206,12 +214,18 @@ class _Script:
         for (number, binding), group in groupby(kinds, key=lambda place: place[:2]):
             places = [*group]
             kind = kinds[places[0]]
-            what = "sampler" if kind == "sampler" else "buffer" if kind.endswith("buffer") else "image"
+            what = (
+                "sampler"
+                if kind == "sampler"
+                else "buffer"
+                if kind in ("uniform_buffer", "storage_buffer")
+                else "image"
+            )
             names, array = " ".join(_name(what, place) for place in places), ("_ARRAY" if len(places) > 1 else "")
             use = (
                 f"SAMPLER{array} {names}"
                 if what == "sampler"
-                else f"BUFFER{array} {names} AS {kind.removesuffix('_buffer')}"
+                else f"BUFFER{array} {names} AS {kind.removesuffix('_buffer') if what == 'buffer' else kind}"
             )
             use += f" SAMPLER {_name('sampler', places[0])}" if kind.startswith("combined") else ""
             yield f"BIND {use} DESCRIPTOR_SET {number} BINDING {binding}"
@@ -228,13 +242,13 @@ class _Script:
 
 def _check_expressible(job: Job) -> None:
     def is_plain(image: Image) -> bool:
-        return image.kind != "input" and image.dim in ("1d", "2d", "3d") and not image.arrayed and image.samples == 1
+        return image.kind != "input" and image.dim != "cube" and not image.arrayed and image.samples == 1
 
     if job.unrunnable:
         raise UnrunnableError(job.unrunnable)
     limits = {
         "buffer addresses": job.pointees,
-        "cube, array or multisampled images, texel buffers or input attachments": not all(map(is_plain, job.images)),
+        "cube, array or multisampled images, or input attachments": not all(map(is_plain, job.images)),
         "such an entry point's name": not re.fullmatch(r"[A-Za-z_]\w*", job.entry_point, re.ASCII),
         "specialisation constants of other than 32 bits": any(len(value) != 4 for _, value in job.specialisation),
         "gaps between attachments": [slot.location for slot in job.attachments] != [*range(len(job.attachments))],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,7 +15,9 @@ from spvmorph.processes.supervisor import StoppedError
 from spvmorph.targets.component import Executor
 from spvmorph.targets.crashes import result_of_stop
 from spvmorph.targets.description import Description
+from spvmorph.targets.projects import driver_named
 from spvmorph.targets.records import DEFAULT_MEMORY_MIB, Artifact, Features, Options, StageResult
+from spvmorph.toolchain.programs import package_version
 
 if TYPE_CHECKING:
     from spvmorph.targets.executors.vulkan.runner import Runner
@@ -42,6 +45,7 @@ class VulkanDriver(Executor):
     def __init__(self, described: Description, icd_file: Path | None, device: str = "") -> None:
         """`device` is a part of the device's name."""
         self.name, self.compile_only = described.name or described.target, described.compile_only
+        self._icd_file = icd_file
         self._choice = (device, described.compile_only)
         self.server = Server(described.memory_mib, driver_environment(icd_file) | described.env)
 
@@ -50,12 +54,19 @@ class VulkanDriver(Executor):
         return self._description[0]
 
     @property
+    def program(self) -> str:
+        return driver_named(self.version) or re.sub(r"[(,].*", "", self.version).strip()
+
+    @property
     def features(self) -> Features:
         return self._description[1]
 
     @cached_property
     def _description(self) -> tuple[str, Features]:
-        return self._start()
+        version, features = self._start()
+        # SwiftShader's own number never changes.
+        package = package_version("chromium-common") if "/chromium/" in str(self._icd_file) else ""
+        return f"{version}, of Chromium {package}" if package else version, features
 
     def execute(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
         if not self.server.is_running:
