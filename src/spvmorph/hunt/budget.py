@@ -19,6 +19,8 @@ _BATCH_SEEDS = 256
 _USUAL_SECONDS, _HANG_COST = 3.0, 8
 # Findings differ much, and more are found while the first are shrunk.
 _BACKLOG_MARGIN = 2
+# What would else be shown unreduced may take so many times the usual grace.
+_BACKLOG_GRACE = 3
 # Findings that are likely to be repeats get this share of the search's time, and more whenever one proves new.
 _STALE_SHARE, _STALE_BONUS_SECONDS = 0.03, 10.0
 
@@ -44,9 +46,9 @@ class Budget:
     def end_search(self) -> None:
         self._search_ends = min(self._search_ends, time.monotonic())
 
-    def is_over(self) -> bool:
+    def is_over(self, has_backlog: bool) -> bool:
         """A hang's second try is worth nothing until it is over, so one that is under way is waited for."""
-        grace = self._plan.grace
+        grace = self._plan.grace * (_BACKLOG_GRACE if has_backlog else 1)
         return time.monotonic() > max(self._search_ends + grace, self._second_tries_end if grace else 0)
 
     def take_batch(self, workers: int) -> tuple[int, float]:
@@ -82,14 +84,13 @@ class Budget:
         if is_stale and self._stale_seconds <= 0:
             return 0
         plan, rounds = self._plan, finding.progress.rounds
-        seconds = min(min(max(15.0, (plan.seconds or 600) / 12), 30.0) * (1 << rounds), self._shrinking_left())
+        seconds = min(min(max(15.0, (plan.seconds or 600) / 12), 30.0) * (1 << rounds), self._shrinking_left(is_urgent))
         # The first round may exceed the time budget; later rounds wait until there is time for them.
         has_time = self.shrink_seconds >= seconds if rounds else self.shrink_seconds > 0
         if seconds < min(1, plan.grace / 2) or (self.is_searching() and not (has_time or is_urgent)):
             return 0
         if not finding.is_sure:
-            # There must be time to reduce it afterwards.
-            if self._shrinking_left() < min(plan.grace, (PATIENCE + _HANG_COST) * finding.origin.timeout) * 0.8:
+            if time.monotonic() > self._search_ends + plan.grace / 4:
                 return 0
             self._second_tries_end = time.monotonic() + (PATIENCE + 3) * finding.origin.timeout
         self.shrink_seconds -= seconds
@@ -103,6 +104,6 @@ class Budget:
             self._reduced += finding.progress.reduced
             self._reducing_seconds += spent if finding.progress.rounds else 0
 
-    def _shrinking_left(self) -> float:
+    def _shrinking_left(self, is_urgent: bool = False) -> float:
         """Less some time to write down what was reached."""
-        return self._search_ends + 0.85 * self._plan.grace - time.monotonic()
+        return self._search_ends + 0.85 * self._plan.grace * (_BACKLOG_GRACE if is_urgent else 1) - time.monotonic()

@@ -113,7 +113,7 @@ class _Loop:
             self._assign()
             now = time.monotonic()
             is_done = not (self._workers.is_busy() or 0 < self._outages.seconds_of_longest() < _OUTAGE_SECONDS)
-            if not self._is_searching() and (is_done or self._budget.is_over()):
+            if not self._is_searching() and (is_done or self._budget.is_over(bool(self._queue.backlog()))):
                 self._buckets.open_unseen()
                 break
             for callback, result in self._workers.collect(0.25):

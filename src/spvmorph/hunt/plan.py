@@ -30,8 +30,8 @@ class Plan:
     seconds: float | None = DEFAULT_SECONDS
     cpu_seconds: float | None = None
     variants: int | None = None
-    # The most time that shrinking gets after the search has ended.
-    grace: float = 40.0
+    # The time that shrinking gets after the search has ended. A bucket's own case may take three times as long.
+    grace: float = 25.0
     # The most of the workers' time that shrinking gets during the search.
     shrink_share: float = 0.5
     # The most seconds for one run on a target. A quick target gets less at first.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Iterable
+from functools import lru_cache
 
 from spvmorph.errors import MalformedError
 from spvmorph.ir.grammar import op
@@ -61,6 +62,12 @@ def parse(data: bytes) -> Module:
     module.defs = {inst.id: inst for inst in insts if inst.id}
     _lay_out(module, insts)
     return module
+
+
+@lru_cache(maxsize=4)
+def parsed(binary: bytes) -> Module:
+    """For callers that only read it, and that come one after another with the same module."""
+    return parse(binary)
 
 
 def _decode(words: list[int]) -> list[Inst]:

@@ -11,7 +11,7 @@ from spvmorph.interpret.compare import variant_fault
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.interpret.run import DEFAULT_BUDGET, interpret
 from spvmorph.interpret.specialised import specialised_complaint
-from spvmorph.ir.binary import parse
+from spvmorph.ir.binary import parsed
 from spvmorph.oracle.prepared import Prepared
 
 
@@ -28,7 +28,7 @@ class InterpreterError(OwnFaultError):
 def result_of(binary: bytes, job: Job, budget: int = DEFAULT_BUDGET) -> Expected | NoResultError:
     try:
         with _interpreting():
-            return interpret(parse(binary), job, budget)
+            return interpret(parsed(binary), job, budget)
     except NoResultError as error:
         return error.with_traceback(None)
 
@@ -49,7 +49,7 @@ def variant_result(prepared: Prepared, binary: bytes) -> Expected | None:
 
 def complaint_once_specialised(binary: bytes, job: Job) -> str | None:
     with _interpreting():
-        return specialised_complaint(parse(binary), job)
+        return specialised_complaint(parsed(binary), job)
 
 
 @contextmanager

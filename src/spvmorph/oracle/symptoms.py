@@ -40,8 +40,8 @@ _OF_ONE_BUILD = [
         # The C library puts the program's name before an assertion.
         (r"^[\w.+-]+: (?=\S+:\d+: .*Assertion)", ""),
         (r"(?:[^\s:'\"]*[/\\])?([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))", r"\1"),
-        # Release 0.2.0 kept a type at the end of glslang's complaint.
-        (r"(?<=must be constant) '[^']*'?$", ""),
+        # glslang ends these complaints with a type or a token of the shader's.
+        (r"(?<=must be constant) '[^']*'?$|(?<=syntax error), unexpected .*", ""),
     ]
 ]
 

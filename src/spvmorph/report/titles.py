@@ -10,6 +10,7 @@ from spvmorph.triage.fingerprint import FOLDING, innermost, phase_of
 
 _PHRASES = {
     "branch-with-equal-arms": "a conditional branch with one target",
+    "loop-header-with-equal-arms": "a loop header whose branch has one target",
     "break-from-switch": "a break from a loop inside a switch",
     "continue-from-switch": "a continue inside a switch",
     "fall-through": "a case that falls through",

@@ -109,11 +109,12 @@ class Step(Record):
 
     def form_name(self) -> str:
         """Its kind, and the first choice that it makes among that kind's ways to work, such as an identity."""
-        records = [self, *(each for field in self.fields if isinstance(each := getattr(self, field.name), Record))]
-        for record in records:
-            for field in record.fields:
-                if field.role == LITERAL and not field.repeated and (field.choices or field.name in _FORM_FIELDS):
-                    return f"{self.kind}:{getattr(record, field.name)}"
+        for field in self.fields:
+            value = getattr(self, field.name)
+            if field.role == LITERAL and not field.repeated and (field.choices or field.name in _FORM_FIELDS):
+                return f"{self.kind}:{value}"
+            if isinstance(value, Record) and hasattr(value, "width"):
+                return f"{self.kind}:{value.width}"
         return self.kind
 
     def fresh_ids(self) -> list[int]:

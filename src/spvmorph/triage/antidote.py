@@ -39,14 +39,23 @@ def suspects(case: Case, seen: Fingerprint, known: Sequence[Known]) -> list[Know
 
 def recognise(oracle: Oracle, case: Case, seen: Fingerprint, known: Sequence[Known]) -> Repeat | None:
     for bug in suspects(case, seen, known):
-        cure, features = find_cure(oracle, case, bug.cause.kinds), {*(bug.fingerprint.features or ())}
-        if (
-            cure
-            and cure.features.intersection(bug.fingerprint.trigger)
-            and features.issuperset(trigger_of(cure.features))
-        ):
+        if (cure := find_cure(oracle, case, bug.cause.kinds)) and _bring_on(cure.features, bug):
             return Repeat(bug.entry, cure.step.form_name())
     return None
+
+
+def recognise_shrunk(reference: Reference, case: Case, seen: Fingerprint, known: Sequence[Known]) -> Repeat | None:
+    """Each step of a shrunk log is needed, so this takes no run."""
+    added = gained_features(case.binary, reference.shader.binary)
+    bug = next((each for each in suspects(case, seen, known) if _bring_on(added, each)), None)
+    return bug and Repeat(bug.entry, blamed_form(reference, case.steps, bug.fingerprint.trigger))
+
+
+def _bring_on(added: frozenset[str], bug: Known) -> bool:
+    """Whether steps that a failure needs add the bug's trigger, and nothing as telling that its case lacks."""
+    return bool(added.intersection(bug.fingerprint.trigger)) and {*trigger_of(added)} <= {
+        *(bug.fingerprint.features or ())
+    }
 
 
 def find_cure(oracle: Oracle, case: Case, kinds: Collection[str]) -> Cure | None:

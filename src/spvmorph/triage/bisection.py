@@ -9,7 +9,6 @@ from functools import cache
 from spvmorph.oracle.expectation import OwnFaultError, variant_result
 from spvmorph.oracle.oracle import Oracle
 from spvmorph.oracle.prepared import Prepared
-from spvmorph.oracle.symptoms import HANG
 from spvmorph.shrink.lists import minimise
 from spvmorph.targets.component import Component
 from spvmorph.transforms.replay import replay
@@ -19,7 +18,7 @@ from spvmorph.triage.case import Case, fails_alike, run_again
 
 def up_to_culprit(oracle: Oracle, case: Case) -> Case:
     """The case with no passes beyond the one after which it first fails."""
-    if case.options.passes is None or case.verdict.status == HANG:
+    if case.options.passes is None:
         return case
     passes = oracle.target.tested.expand_passes(case.options.passes)
 

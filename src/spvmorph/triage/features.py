@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from spvmorph.ir import types
-from spvmorph.ir.binary import parse
+from spvmorph.ir.binary import parsed
 from spvmorph.ir.constructs import foreign_merges, loop_continuing_at, nest_of, usual_exit
 from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, StorageClass
@@ -42,7 +42,7 @@ _RANKS = [
         r"Op(Not|[SF]Negate|CopyObject|CompositeInsert|[SUF]Div|[SU]Mod|Any|All|VectorTimesScalar|Name|ControlBarrier)"
         r"|long-continue-construct",
         # A rare shape of control flow may be there by chance, since it is hard to cut.
-        r"branch-with-equal-arms|(break|continue)-from-switch|fall-through|call-in-continue-construct",
+        r"(branch|loop-header)-with-equal-arms|(break|continue)-from-switch|fall-through|call-in-continue-construct",
     )
 ]
 # A feature of this rank is rare enough to name a bug by itself.
@@ -60,7 +60,7 @@ _READS_AS_SIGNED = {op.ConvertSToF: 1, op.SConvert: 1, op.ConvertUToF: 0, op.UCo
 
 @lru_cache(maxsize=8)
 def count_features(binary: bytes) -> Counter[str]:
-    module = parse(binary)
+    module = parsed(binary)
     found = Counter(feature for inst in module.instructions() for feature in instruction_features(module, inst))
     found.update(feature for block in module.blocks.values() for feature in control_features(block))
     return found
@@ -147,8 +147,10 @@ def instruction_features(module: Module, inst: Inst) -> Iterator[str]:
 
 def control_features(block: Block) -> Iterator[str]:
     last, nest, targets = block.terminator, nest_of(block), block.successors
+    has_equal_arms = last.op == op.BranchConditional and len(targets) == 1
     shapes = {
-        "branch-with-equal-arms": last.op == op.BranchConditional and len(targets) == 1,
+        "branch-with-equal-arms": has_equal_arms and not block.is_loop_header,
+        "loop-header-with-equal-arms": has_equal_arms and block.is_loop_header,
         "selection": block.merge and not block.is_loop_header and last.op != op.Switch,
         "nested-loops": block.is_loop_header and nest.loop,
         "long-continue-construct": nest.in_continue and not loop_continuing_at(block),

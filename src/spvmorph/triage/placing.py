@@ -107,6 +107,7 @@ def _new_finding(
     if has_run and not variant_result(prepared, case.binary):
         doubt = prepared.doubt or "the interpreter cannot run the variant"
     fingerprint = fingerprint_seen(oracle, cause)
+    alike = [each for each in known if each.cause.key == cause.key]
     origin = Origin(
         prepared.source.name,
         *prepared.source.validator,
@@ -114,10 +115,10 @@ def _new_finding(
         len(case.steps),
         oracle.timeout,
         case.options.timeout,
-        bool(antidote.suspects(case, fingerprint, known)),
+        bool(antidote.suspects(case, fingerprint, alike)),
     )
     # One of a sort that has a bucket is not shown before it is reduced, and most prove to be repeats.
-    is_shown = cause.is_exact or reruns.failures < reruns.runs or all(each.cause.key != cause.key for each in known)
+    is_shown = cause.is_exact or reruns.failures < reruns.runs or not alike
     evidence, files = (gather if is_shown else record)(oracle, case)
     confirmation = Confirmation(reruns.runs, reruns.failures, doubt)
     return Placement(Finding(cause, origin, evidence, confirmation, fingerprint=fingerprint), files)

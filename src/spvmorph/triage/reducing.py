@@ -10,11 +10,11 @@ from spvmorph.inputs.job import Job
 from spvmorph.inputs.reflection import entry_name
 from spvmorph.interpret.observe import observed_values
 from spvmorph.interpret.run import DEFAULT_BUDGET
-from spvmorph.ir.binary import parse
+from spvmorph.ir.binary import parse, parsed
 from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.oracle.oracle import Oracle
-from spvmorph.oracle.symptoms import HANG, WRONG
+from spvmorph.oracle.symptoms import WRONG
 from spvmorph.shrink.edits.draft import Draft
 from spvmorph.shrink.edits.exposing import exposures, lifted, plain_instances
 from spvmorph.shrink.jobs import reduce_job
@@ -55,7 +55,7 @@ class Reducer:
     def failing(self, case: Case) -> Case | None:
         """With its new verdict, if it fails as the start does."""
         oracle, binary, runs = self._oracle, case.binary, not case.options.compile_only
-        entries = map(entry_name, parse(binary).by_opcode[op.EntryPoint])
+        entries = map(entry_name, parsed(binary).by_opcode[op.EntryPoint])
         if (runs and not self._result) or oracle.prepared.job.entry_point not in entries:
             return None
         # A cut that brought in a rare feature could turn this case into one of another bug.
@@ -63,6 +63,9 @@ class Reducer:
             return None
         verdict = oracle.test_module(binary, case.options, self._budget)
         if not (verdict and verdict.is_like(self._start.verdict)):
+            return None
+        # An output that is only undefined may well look right on a driver.
+        if verdict.status == WRONG and self._start.verdict.actual and not verdict.actual:
             return None
         is_defined = runs or not self._result or oracle.result_of(binary, self._budget)
         return Case(binary, (), case.options, verdict) if is_defined else None
@@ -164,7 +167,7 @@ class Reducer:
     def _with_fewest_passes(self, case: Case) -> Case:
         """What the earlier passes make of the module needs only the last, and shows what that one trips over."""
         passes, oracle = case.options.passes or (), self._oracle
-        for count in range(len(passes) - 1, 0, -1)[:3] if case.verdict.status != HANG else ():
+        for count in range(len(passes) - 1, 0, -1)[:3]:
             early = oracle.test_module(case.binary, case.options._replace(passes=passes[:count], compile_only=True), 0)
             if early and early.status == "ok" and early.trace.translated:
                 later = case.with_module(early.trace.translated).with_options(passes=passes[count:])

@@ -15,7 +15,7 @@ from spvmorph.oracle.health import Health
 from spvmorph.oracle.noise import ANYTHING, common_pattern
 from spvmorph.oracle.oracle import Oracle, TargetError
 from spvmorph.oracle.prepared import with_job
-from spvmorph.oracle.symptoms import HANG
+from spvmorph.oracle.symptoms import HANG, WRONG
 from spvmorph.shrink.log import shrink_log
 from spvmorph.shrink.runner import Runner
 from spvmorph.targets.records import Options
@@ -56,6 +56,15 @@ class Targets(NamedTuple):
     tested: Health
     against: Health | None = None
     contained: Health | None = None
+
+
+class _Reached(NamedTuple):
+    """Where a round's searches have ended."""
+
+    case: Case
+    reduced: Case | None
+    cause: Cause
+    progress: Progress
 
 
 def take_further(task: Round, targets: Targets) -> Triaged:
@@ -106,84 +115,105 @@ def _shrink_and_reduce(
     task: Round, oracle: Oracle, options: Options, steps: Sequence[Step], contained: Health | None
 ) -> Triaged:
     """The searches use quick tests, with a short time-out. A thorough test then checks where they end."""
-    finding, (is_shrunk, is_reduced, rounds, needs_care) = task.finding, task.finding.progress
-    is_hang = finding.cause.outcome == HANG
+    finding, (is_shrunk, _, rounds, needs_care) = task.finding, task.finding.progress
     quick = options._replace(timeout=finding.origin.quick_timeout, find_frames=needs_care, use_driver=needs_care)
-    thorough = options._replace(timeout=PATIENCE * options.timeout) if is_hang else options
-    first = quick if is_hang else options._replace(use_driver=needs_care)
-    if not (stored := _stored_case(task, oracle, first, steps, _TRIES)):
+    is_hang, deadline = finding.cause.outcome == HANG, time.monotonic() + task.seconds
+    if not (stored := _stored_case(task, oracle, quick if is_hang else quick._replace(timeout=options.timeout), steps)):
         return Triaged()
-    start, cause = stored[0]._replace(options=quick), stored[1]
-    case, deadline = start, time.monotonic() + task.seconds
+    case, cause = stored
+    # Only a driver can confirm an output that gives no wrong value on the interpreter.
+    case = case._replace(
+        options=quick._replace(use_driver=needs_care or (cause.outcome == WRONG and not case.verdict.actual))
+    )
+    # A quick test may lead from one crash to another with the same signal, so those are told apart only at the end.
+    known = task.known if task.is_waiting and not (cause.is_exact and cause.symptom) else ()
     if not is_shrunk:
-        if task.is_waiting and (repeat := antidote.recognise(oracle, case, finding.fingerprint, task.known)):
+        if repeat := antidote.recognise(oracle, case, finding.fingerprint, known):
             return Triaged(repeat=repeat)
         case, is_shrunk = _shrink(oracle, bisection.cut_passes(oracle, case, deadline), deadline)
+        if is_shrunk and (
+            repeat := antidote.recognise_shrunk(oracle.prepared.reference, case, finding.fingerprint, known)
+        ):
+            return Triaged(repeat=repeat)
         case = bisection.cut_passes(oracle, case, deadline)
-    reduced = None
-    if is_shrunk:
-        # What is left is small, so a shorter time-out still tells a hang from a slow run.
-        small = case.with_options(timeout=min(quick.timeout, options.timeout / 4)) if is_hang else case
-        if REDUCED in task.files:
-            small = small.with_module(task.files[REDUCED]).with_options(passes=finding.evidence.reduced_passes)
-        reduced, is_reduced = (reducer := Reducer(oracle, small)).reduce(deadline)
-    cause = _with_what_is_left(cause, oracle, case, reduced)
-    features = None
-    if is_reduced:
-        reference = oracle.prepared.source.binary
-        features = frozenset(count_features(reduced.binary)) if reduced else gained_features(case.binary, reference)
-    fingerprint = fingerprint_seen(oracle, cause, features)
-    if contained and reduced and is_reduced:
-        fingerprint = _within(replace(oracle, health=contained, against=None), reduced, deadline) or fingerprint
-    blamed = antidote.blamed_form(oracle.prepared.reference, case.steps, features) if features is not None else ""
-    blamed = blamed or ("" if case.steps else cause.culprit)
-    # A crash's quick tests may have led to another with the same signal, so it is checked first.
-    twin = next((each for each in task.known if task.is_waiting and same_bug(fingerprint, each.fingerprint)), None)
-    if twin and not (cause.is_exact and cause.symptom):
+    # What is left is small, so a shorter time-out still tells a hang from a slow run.
+    small = case.with_options(timeout=min(quick.timeout, options.timeout / 4)) if is_hang else case
+    if REDUCED in task.files:
+        small = small.with_module(task.files[REDUCED]).with_options(passes=finding.evidence.reduced_passes)
+    reduced, is_reduced = Reducer(oracle, small).reduce(deadline) if is_shrunk else (None, False)
+    reached = _Reached(
+        case,
+        reduced,
+        _with_what_is_left(cause, oracle, case, reduced),
+        Progress(is_shrunk, is_reduced, rounds + 1, needs_care),
+    )
+    fingerprint, blamed = _identify(oracle, reached, contained, deadline)
+    if twin := next((each for each in known if same_bug(fingerprint, each.fingerprint)), None):
         return Triaged(repeat=Repeat(twin.entry, blamed))
-    sure = reduced and oracle.test_module(
-        reduced.binary, thorough._replace(passes=reduced.options.passes), DEFAULT_BUDGET
-    )
-    if reduced and sure and sure.is_like(start.verdict):
-        reduced = reduced._replace(verdict=sure)
-    elif reduced:
-        reduced, is_reduced, needs_care = None, is_hang or needs_care, True
-        fingerprint = fingerprint_seen(
-            oracle, cause, gained_features(case.binary, reference) if is_reduced and features is not None else None
-        )
-    # One long run is enough for a hang.
-    verdict = (
-        case.verdict
-        if is_hang and reduced
-        else oracle.test_variant(case.binary, thorough._replace(passes=case.options.passes))
-    )
-    if verdict.is_like(start.verdict):
-        case = case._replace(verdict=verdict._replace(symptom=start.verdict.symptom))
-    elif is_hang:
-        cause, progress = Cause(cause.target, HANG, _ONLY_SLOW), Progress(True, True, rounds, needs_care)
+    thorough = options._replace(timeout=PATIENCE * options.timeout) if is_hang else options
+    if not (checked := _checked(oracle, reached, thorough)):
+        if not is_hang:
+            return Triaged(replace(finding, progress=Progress(False, False, rounds + 1, True)), task.files)
+        cause, progress = replace(cause, symptom=_ONLY_SLOW), Progress(True, True, rounds + 1, needs_care)
         fingerprint = fingerprint_seen(oracle, cause, frozenset())
         return Triaged(replace(finding, cause=cause, progress=progress, fingerprint=fingerprint), task.files)
-    else:
-        progress = Progress(False, False, rounds + 1, True)
-        return Triaged(replace(finding, progress=progress), task.files)
-    least = reducer.conclude(reduced) if reduced and is_reduced else reduced and Reduction(reduced, oracle.prepared.job)
+    if reduced and not checked.reduced:
+        fingerprint, blamed = _identify(oracle, checked, contained, deadline)
+    case, reduced, cause, progress = checked
+    least = reduced and (
+        Reducer(oracle, small).conclude(reduced) if progress.reduced else Reduction(reduced, oracle.prepared.job)
+    )
     evidence, files = gather(oracle, case, least)
     files[FIRST_LOG] = task.files.get(FIRST_LOG, task.files[LOG])
-    progress = Progress(is_shrunk, is_reduced, rounds + 1, needs_care)
     return Triaged(
         Finding(cause, finding.origin, evidence, finding.confirmation, progress, fingerprint), files, blamed=blamed
     )
 
 
+def _identify(oracle: Oracle, reached: _Reached, contained: Health | None, deadline: float) -> tuple[Fingerprint, str]:
+    """Also gives the form of step, or the pass, to blame."""
+    (case, reduced, cause, progress), prepared = reached, oracle.prepared
+    if not progress.reduced:
+        return fingerprint_seen(oracle, cause), ""
+    features = (
+        frozenset(count_features(reduced.binary)) if reduced else gained_features(case.binary, prepared.source.binary)
+    )
+    inner = contained and reduced and _within(replace(oracle, health=contained, against=None), reduced, deadline)
+    blamed = antidote.blamed_form(prepared.reference, case.steps, features) if case.steps else cause.culprit
+    return inner or fingerprint_seen(oracle, cause, features), blamed
+
+
+def _checked(oracle: Oracle, reached: _Reached, thorough: Options) -> _Reached | None:
+    """With the verdicts of thorough tests, and less a reduction that fails its own. None if the variant does."""
+    case, reduced, cause, progress = reached
+    if reduced:
+        verdict = oracle.test_module(reduced.binary, thorough._replace(passes=reduced.options.passes), DEFAULT_BUDGET)
+        if verdict and verdict.is_like(case.verdict):
+            reduced = reduced._replace(verdict=verdict)
+        else:
+            reduced, progress = (
+                None,
+                progress._replace(reduced=cause.outcome == HANG or progress.needs_care, needs_care=True),
+            )
+    # The reduced module came from the variant, so one slow test is enough for both. A wrong result has its own values.
+    if not reduced or cause.outcome == WRONG:
+        if not (sure := fails_alike(oracle, case._replace(options=thorough._replace(passes=case.options.passes)))):
+            return None
+        case = case._replace(verdict=sure.verdict)
+    return _Reached(case, reduced, cause, progress)
+
+
 def _stored_case(
-    task: Round, oracle: Oracle, options: Options, steps: Sequence[Step], tries: int
+    task: Round, oracle: Oracle, options: Options, steps: Sequence[Step], tries: int = _TRIES
 ) -> tuple[Case, Cause] | None:
     cause = task.finding.cause
     for _ in range(tries):
         verdict = oracle.test_variant(task.files[VARIANT], options)
         if verdict.status == cause.outcome and oracle.check_health():
             # The module is the same, so any other words are noise.
-            pattern = common_pattern(cause.symptom or (ANYTHING if cause.wordings else ""), verdict.symptom)
+            is_alike = not verdict.symptom and verdict.message == task.finding.evidence.message
+            pattern = cause.symptom or (ANYTHING if cause.wordings else "")
+            pattern = pattern if is_alike else common_pattern(pattern, verdict.symptom)
             if pattern != cause.symptom:
                 wordings = tuple(dict.fromkeys([*(cause.wordings or [cause.symptom]), verdict.symptom]))
                 cause = replace(cause, symptom="" if pattern == ANYTHING else pattern, wordings=wordings[:32])
@@ -214,11 +244,10 @@ def _shrink(oracle: Oracle, case: Case, deadline: float) -> tuple[Case, bool]:
 def _with_what_is_left(cause: Cause, oracle: Oracle, case: Case, reduced: Case | None) -> Cause:
     kinds = {step.kind for step in case.steps}
     telling = {step.kind for step in case.steps if step.family != _SUPPORTING_FAMILY}
-    blamed = "" if cause.outcome == HANG else cause.culprit
-    culprit = bisection.culprit_of(oracle.target.tested, (reduced or case).options.passes, blamed)
+    culprit = bisection.culprit_of(oracle.target.tested, (reduced or case).options.passes, cause.culprit)
     return replace(
         cause,
-        culprit=culprit if cause.culprit or cause.outcome == HANG else "",
+        culprit=culprit if cause.culprit else "",
         kinds=tuple(sorted(telling - _SUPPORTING_KINDS or telling or kinds)),
     )
 
