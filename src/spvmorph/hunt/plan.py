@@ -30,8 +30,8 @@ class Plan:
     seconds: float | None = DEFAULT_SECONDS
     cpu_seconds: float | None = None
     variants: int | None = None
-    # The most time that shrinking gets after the search has ended.
-    grace: float = 20.0
+    # The time that shrinking gets after the search has ended. A bucket's own case may take three times as long.
+    grace: float = 25.0
     # The most of the workers' time that shrinking gets during the search.
     shrink_share: float = 0.5
     # The most seconds for one run on a target. A quick target gets less at first.
@@ -44,6 +44,17 @@ class Plan:
     scheduler: str | None = None
     # A file of signatures to hide.
     known: Path | None = None
+    # Folders of earlier hunts, whose bugs are known.
+    baselines: Sequence[Path] = ()
+    # As `targets` has them: a build that must get right what is reported.
+    against: str | None = None
+    # The one list to try on each target that has passes.
+    passes: tuple[str, ...] | None = None
+    # Where a JUnit file goes.
+    junit: Path | None = None
+    # Whether to search nothing, and work until all that the folder holds is reduced; or the one bucket of this number.
+    finishes: bool = False
+    only_bucket: int | None = None
     job: Path | None = None
     entry_point: str | None = None
     target_env: str | None = None
@@ -51,6 +62,7 @@ class Plan:
     defines: Sequence[str] = ()
     # As in `Recipe`.
     only: Sequence[str] = ()
+    skip: Sequence[str] = ()
     steps: int | None = None
     steer: bool = True
     generator: Generator = generate

@@ -81,6 +81,8 @@ class Machine:
         self.primitives_ended: Numbers = 0
         # For a batch of a mesh or task shader: the counts that it has set.
         self.counts: list[Numbers] = []
+        # Each may add a step after every instruction.
+        self.watchers: list[Decoder] = []
 
     @property
     def entry(self) -> Inst:

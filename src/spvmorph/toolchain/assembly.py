@@ -17,14 +17,15 @@ def stated_environment(text: str) -> str | None:
     return f"spv{stated[1]}" if stated else None
 
 
-def assemble(text: str, environment: str | None = None) -> bytes:
-    return assemble_for(text.encode(), stated_environment(text) or environment or DEFAULT_ENVIRONMENT)
+def assemble(text: str, environment: str | None = None, keeps_ids: bool = True) -> bytes:
+    return assemble_for(text.encode(), stated_environment(text) or environment or DEFAULT_ENVIRONMENT, keeps_ids)
 
 
-def assemble_for(source: bytes, environment: str) -> bytes:
+def assemble_for(source: bytes, environment: str, keeps_ids: bool = True) -> bytes:
     """Numeric ids are kept as written, so that logs and facts can name them."""
+    arguments = [*(["--preserve-numeric-ids"] if keeps_ids else []), "--target-env", environment, "-o", "-", "-"]
     try:
-        return run_program("spirv-as", ["--preserve-numeric-ids", "--target-env", environment, "-o", "-", "-"], source)
+        return run_program("spirv-as", arguments, source)
     except MalformedError as error:
         raise MalformedError(re.sub(r"^error: (\d+): \d+:", r"line \1:", str(error))) from None
 

@@ -39,9 +39,9 @@ def not_installed(name: str, debian: str, conda: str) -> MissingToolError:
     return MissingToolError(f"{name} is not installed: {how}, or run `pixi add {conda}`")
 
 
-def run_program(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
+def run_program(name: str, arguments: Sequence[str], given: bytes = b"", seconds: int = _TIME_LIMIT_SECONDS) -> bytes:
     """The program's standard output. If it fails, its complaint is raised."""
-    return run_command(name, [find_program(name), *arguments], given)
+    return run_command(name, [find_program(name), *arguments], given, seconds=seconds)
 
 
 def run_module(
@@ -52,15 +52,29 @@ def run_module(
     return run_command(name, [sys.executable, "-P", "-m", module, *arguments], given, variables)
 
 
-def run_command(name: str, command: Sequence[str], given: bytes = b"", variables: Mapping[str, str] = {}) -> bytes:
+def run_command(
+    name: str,
+    command: Sequence[str],
+    given: bytes = b"",
+    variables: Mapping[str, str] = {},
+    seconds: int = _TIME_LIMIT_SECONDS,
+) -> bytes:
     import subprocess
 
     try:
         environment = {**os.environ, **variables} if variables else None
-        done = subprocess.run(command, input=given, capture_output=True, timeout=_TIME_LIMIT_SECONDS, env=environment)
+        done = subprocess.run(command, input=given, capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
-        raise MalformedError(f"{name} did not finish with it in {_TIME_LIMIT_SECONDS} s") from None
+        raise MalformedError(f"{name} did not finish with it in {seconds} s") from None
     if done.returncode:
         complaint = (done.stderr + done.stdout).decode(errors="replace").strip()
         raise MalformedError(complaint or f"{name} failed on it with status {done.returncode}")
     return done.stdout
+
+
+def package_version(package: str) -> str:
+    """Of an installed Debian package, or ""."""
+    try:
+        return run_program("dpkg-query", ["--show", "--showformat=${Version}", package]).decode()
+    except (MalformedError, MissingToolError):
+        return ""

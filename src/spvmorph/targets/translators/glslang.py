@@ -36,7 +36,7 @@ class Glslang(Translator):
         return one_line(self._launcher.ask([self._program, "--version"]).partition("\n")[0])
 
     def commands(self, binary: bytes, job: Job, passes: Sequence[str], shader: str) -> list[list[str]]:
-        return [["glslangValidator", *_arguments(job, version_of(binary), "translated.glsl", "translated.spv")]]
+        return [["glslangValidator", *_arguments(job, version_of(binary), "output.glsl", "output.spv")]]
 
     def translate(self, artifact: Artifact, job: Job, options: Options) -> StageResult:
         launcher, version = self._launcher, artifact.spirv_version
@@ -77,7 +77,7 @@ def _with_faulty_line(log: str, source: str) -> str:
 
 def _rule_broken(log: str) -> str:
     """glslang's first error, less the names and types that differ from shader to shader."""
-    error = re.search(r"^ERROR: (?:.*?:\d+: )?('.*?' : )?\s*(.*?)(?:: .*| from '.*)?$", log, re.MULTILINE)
+    error = re.search(r"^ERROR: (?:.*?:\d+: )?('.*?' : )?\s*(.*?)(?:: .*|(?: from)? '.*)?$", log, re.MULTILINE)
     if error is None:
         return one_line(log)
     is_about_name = re.search("undeclared|redefinition|no such field", error[2])
