@@ -133,5 +133,7 @@ def test_a_module_that_is_not_for_vulkan_reaches_tools_and_no_driver(tmp_path, c
     listing = disassemble((BUNDLED / "textured.frag.spv").read_bytes()).replace("OriginUpperLeft", "OriginLowerLeft")
     path = str(written(tmp_path / "a.spvasm", listing))
     assert main(["run", path, "--target", "spirv-opt"]) == 0
+    assert main(["fuzz", path, "-o", str(tmp_path / "out.spv"), "--steps", "5"]) == 0
+    assert "not to drivers" in capsys.readouterr().err
     assert main(["run", path, "--target", "lavapipe"]) == 1
     assert "unsupported on lavapipe: it is not valid for Vulkan" in capsys.readouterr().err

@@ -8,13 +8,14 @@ from random import randrange
 
 from spvmorph.cli import options as shared
 from spvmorph.cli.collector import collect_garbage_rarely
-from spvmorph.cli.variants import warn_of_faults, warn_of_ignored_facts
+from spvmorph.cli.variants import warn, warn_of_faults, warn_of_ignored_facts
 from spvmorph.errors import InputError, SpvmorphError
 from spvmorph.files import blaming, spare_inputs, write_whole
 from spvmorph.generate.donors import checked_donors, donor_paths, lazy_donors
 from spvmorph.generate.variant import Recipe, freedom_allowing, generate
 from spvmorph.toolchain.shader import bundled_shaders
 from spvmorph.transforms.log import log_schema, write_variant
+from spvmorph.transforms.reference import Reference
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -59,13 +60,20 @@ def run(options: Namespace) -> int:
     recipe = Recipe(freedom_allowing(options.allow, donors), options.only, options.steps)
     if options.count is not None:
         return _fuzz_many(options, range(seed, seed + options.count), recipe, donor_files)
-    reference = shared.reference_of(options.shaders[0], options)
+    reference = _open(options.shaders[0], options)
     variant = generate(reference, seed, recipe)
     write_variant(options.output, variant.binary, variant.steps, options.shaders + donor_files)
     warn_of_ignored_facts(reference)
     warn_of_faults(options.output, variant.faults)
     print(f"{options.output}: {len(variant.steps)} steps from seed {seed}")
     return 0
+
+
+def _open(path: Path, options: Namespace) -> Reference:
+    reference = shared.reference_of(path, options)
+    if not (options.target_env or reference.shader.validator.environment.startswith("vulkan")):
+        warn(path, "it is not valid for Vulkan, so give its variants to tools and not to drivers")
+    return reference
 
 
 def _fuzz_many(options: Namespace, seeds: range, recipe: Recipe, donor_files: list[Path]) -> int:
@@ -81,7 +89,7 @@ def _fuzz_many(options: Namespace, seeds: range, recipe: Recipe, donor_files: li
         return folder / f"{name}-{seed}.spv"
 
     # Every input is checked before the first output is written.
-    references = {name: shared.reference_of(path, options) for name, path in shaders.items()}
+    references = {name: _open(path, options) for name, path in shaders.items()}
     if folder.exists():
         spare_inputs((output(name, seed) for name in shaders for seed in seeds), options.shaders + donor_files)
     with blaming(folder):
