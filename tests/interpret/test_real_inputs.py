@@ -64,6 +64,13 @@ def test_an_integer_that_becomes_an_address_is_given_one():
     assert ASTRAY in codes(settled(addressing("r[0] = read(base + 4 * uint(sin(float(r[1] % 1)) + 1));")).expected)
 
 
+def test_a_restricted_address_is_followed_into_calls_as_it_would_be_once_inlined():
+    text = """layout(buffer_reference) buffer At { uint value; }; layout(push_constant) uniform P { At at; };
+    void set(At other) { other.value = 1; } void main() { restrict At own = at; set(at); own.value = 2; }"""
+    with pytest.raises(UndefinedBehaviourError, match="not both Aliased"):
+        run(glsl(text, "comp", _ADDRESSES, "vulkan1.2"))
+
+
 def test_fragments_that_race_are_run_one_at_a_time():
     job, _ = settled(fragment("r = uint(at.x); color = vec4(1);", "layout(binding = 0) buffer B { uint r; };"))
     assert job.frame == (1, 1)

@@ -100,8 +100,8 @@ def _declaration_of(module: Module, pointer: int) -> Inst | None:
     root = root_of(module, pointer)
     if root.op == op.Load and _class_of(module, root.id) == StorageClass.PhysicalStorageBuffer:
         holder = root_of(module, root.args[0])
-        is_own = holder.op == op.Variable and holder.args[0] in (StorageClass.Function, StorageClass.Private)
-        return holder if is_own else None
+        is_own = _class_of(module, holder.id) in (StorageClass.Function, StorageClass.Private)
+        return holder if is_own and holder.op in _DECLARATIONS else None
     return root if root.op in _DECLARATIONS else None
 
 
