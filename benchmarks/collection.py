@@ -35,7 +35,7 @@ def shader_outcome(path, targets):
     for entry in entries:
         try:
             job, result = settled_job(
-                with_facts_beside(entry.shader), entry.job_file, entry.entry_point, entry.job_text
+                with_facts_beside(entry.shader), entry.job_file, entry.entry_point, entry.job_text, cuts_frame=True
             )
         except SpvmorphError as error:
             return "refused, though valid", str(error).removeprefix(f"{path}: ")
@@ -45,7 +45,7 @@ def shader_outcome(path, targets):
             outputs = target.run(entry.shader.binary, job).outputs
             if outputs is not None and (wrong := compare(result, outputs, 1)):
                 return f"runs, and {target.name} differs", str(wrong[0])
-    return "runs", ""
+    return "runs", f"in a frame of {job.frame}" if job.stage == "fragment" and entry.job_text else ""
 
 
 def amber_outcome(path, target):

@@ -84,8 +84,9 @@ def test_a_workgroup_size_takes_the_default_that_is_meant():
     assert settled(shader).job.local_size == (64, 1, 1)
 
 
-def test_a_hunt_keeps_only_a_corner_of_a_costly_frame():
+def test_only_a_corner_of_a_costly_frame_is_kept():
     shader = fragment("color = vec4(0); for (int i = 0; i < 400; i++) color.x += 1;")
     large = replace(make_job(shader.module), frame=(256, 256))
     assert settle(shader.module, lambda _: large, wanted_share=0.9).job.frame == (64, 64)
-    assert settle(shader.module, lambda _: large, budget=10_000).job.frame == (256, 256)
+    assert settle(shader.module, lambda _: large, budget=10_000, cuts_frame=True).job.frame == (64, 64)
+    assert settle(shader.module, lambda _: large, cuts_frame=True).job.frame == (256, 256)

@@ -15,11 +15,14 @@ from spvmorph.files import write_whole
 from spvmorph.formats.entries import Entry, entries_of
 from spvmorph.formats.loading import AMBER, format_of, read_cases
 from spvmorph.generate.job_facts import settled_job
+from spvmorph.inputs.job_file import parse_settings
+from spvmorph.inputs.settings import Settings
 from spvmorph.interpret.compare import compare
 from spvmorph.interpret.results import Expected, NoResultError, UndefinedBehaviourError
 from spvmorph.targets.catalogue import open_target
+from spvmorph.targets.executors.reference import ReferenceInterpreter
 from spvmorph.targets.pipeline import Pipeline
-from spvmorph.targets.records import DEFAULT_TIMEOUT, Options, Trace
+from spvmorph.targets.records import DEFAULT_TIMEOUT, Options, StageResult, Trace
 from spvmorph.transforms.reference import with_facts_beside
 from spvmorph.wording import printable
 
@@ -73,13 +76,20 @@ def run(options: Namespace) -> int:
 
 def _run_entry(options: Namespace, entry: Entry, target: Pipeline) -> int:
     reference, binary = with_facts_beside(entry.shader), entry.shader.binary
-    job, expected = settled_job(reference, entry.job_file, entry.entry_point, entry.job_text)
+    is_interpreted = options.check or isinstance(target.tested, ReferenceInterpreter)
+    job, expected = settled_job(reference, entry.job_file, entry.entry_point, entry.job_text, is_interpreted)
+    if job.stage == "fragment" and entry.job_text and job.frame != (asked := _frame_of(parse_settings(entry.job_text))):
+        sizes = ["x".join(map(str, each)) for each in (job.frame, asked)]
+        _fail(options, "the interpreter has a result only for the top left {} of its frame of {}".format(*sizes), 0)
     if options.check and isinstance(expected, NoResultError):
         if isinstance(expected, UndefinedBehaviourError):
             return _fail(options, f"undefined behaviour on reference: {expected}", UNDEFINED_STATUS)
         return _cannot_compare(options, f"the interpreter has no result to check against: {expected}")
     files = asked_files(options, binary, job, expected)
-    trace = target.run(binary, job, Options(options.timeout, options.passes))
+    if isinstance(target.tested, ReferenceInterpreter) and isinstance(expected, Expected):
+        trace = Trace((StageResult("ok", outputs=expected.outputs),), Options())  # it has run already
+    else:
+        trace = target.run(binary, job, Options(options.timeout, options.passes))
     if trace.status == "ok" and trace.outputs is None and (options.dump or options.check):
         cause = (trace.downstream or trace).message or f"{target.name} only compiles"
         if options.check:
@@ -101,6 +111,10 @@ def _run_entry(options: Namespace, entry: Entry, target: Pipeline) -> int:
             return _fail(options, f"wrong result on {target.name}: {wrong[0]}", 1)
     _print_results(trace)
     return 0
+
+
+def _frame_of(settings: Settings) -> tuple[int, int]:
+    return (settings.job or settings).frame
 
 
 def _fail(options: Namespace, message: str, status: int) -> int:

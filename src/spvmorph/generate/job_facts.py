@@ -31,7 +31,11 @@ def with_job_facts(reference: Reference, job: Job, expected: Expected | None) ->
 
 
 def settled_job(
-    reference: Reference, job_file: Path | None = None, entry_point: str | None = None, job_text: str | None = None
+    reference: Reference,
+    job_file: Path | None = None,
+    entry_point: str | None = None,
+    job_text: str | None = None,
+    cuts_frame: bool = False,
 ) -> tuple[Job, Expected | NoResultError]:
     """The reference's inputs, with its result on them or the reason that there is none.
 
@@ -51,7 +55,7 @@ def settled_job(
             return job_with(shader.module, settings, reference.uniform_values, entry_point, attempt, job_file)
 
     try:
-        return settle(shader.module, job_for)
+        return settle(shader.module, job_for, cuts_frame=cuts_frame)
     except NoResultError as error:
         return job_for(0), error
 

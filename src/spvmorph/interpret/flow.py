@@ -25,8 +25,6 @@ from spvmorph.ir.opcodes import of_class
 
 # What these give hangs on which other invocations run them at the same time.
 _TANGLED = of_class("Derivative", "Non-Uniform")
-# So many batches of fragments each get the whole budget: a frame of 256x256.
-_BATCHES_WITH_BUDGET = 16
 
 
 class Stretch:
@@ -98,13 +96,11 @@ class Flow:
             convergence.reset()
         stretch: Stretch | None = self._call(function, None, None)
         work, budget = self.work, self._budget
-        if self._machine.job.stage == "fragment":
-            budget = min(work + budget, _BATCHES_WITH_BUDGET * budget)
         while stretch is not None:
             work += stretch.cost
             if work > budget:
                 name = self._lanes.name_invocation(self._lanes.first + self._lanes.first_lane(True))
-                raise OutOfBudgetError(f"{name} is still running after the limit of {self._budget} instructions")
+                raise OutOfBudgetError(f"{name} is still running after the limit of {budget} instructions")
             for step in stretch.steps:
                 step()
             stretch = stretch.leave()

@@ -39,14 +39,21 @@ def as_reference(module: Module, job: Job, budget: int = DEFAULT_BUDGET, subgrou
 
 
 def settle(
-    module: Module, job_for: Callable[[int], Job], budget: int = DEFAULT_BUDGET, wanted_share: float = 0.0
+    module: Module,
+    job_for: Callable[[int], Job],
+    budget: int = DEFAULT_BUDGET,
+    wanted_share: float = 0.0,
+    cuts_frame: bool = False,
 ) -> Settled:
     """The first of `job_for(0)`, `job_for(1)`, ... on which the module is well defined. Raises the first failure.
 
     A hunt asks for a `wanted_share` of the outputs to be compared, and gets the best job if none gives so much.
     Undefined values in stage outputs are let through only if no job is without them.
+
+    Of a frame that is too costly, only the top left corner is kept. A hunt does that early, since it interprets most
+    variants' translations. With `cuts_frame`, it is done where the whole frame is past the budget.
     """
-    search = _Search(module, budget, wanted_share)
+    search = _Search(module, budget, wanted_share, _PATIENCE if wanted_share else budget if cuts_frame else None)
     search.attempt(map(job_for, range(LAST_RESORT)))
     # Larger inputs may be past a limit, or may not fit what a job file sets.
     with suppress(InputError, MalformedError):
@@ -61,7 +68,9 @@ def settle(
 
 
 class _Search:
-    def __init__(self, module: Module, budget: int, wanted_share: float) -> None:
+    def __init__(self, module: Module, budget: int, wanted_share: float, most_work: int | None) -> None:
+        """A frame is cut if it would take more than `most_work`."""
+        self._most_work = most_work
         self._module, self._budget, self._wanted_share = module, budget, wanted_share
         self.found: list[Settled] = []
         self.failures: dict[Job, NoResultError] = {}
@@ -86,7 +95,7 @@ class _Search:
     def _is_last(self, job: Job) -> bool:
         """Run it, and say whether other values are of no more use."""
         try:
-            settled = self._corner_of(job) or Settled(job, interpret(self._module, job, self._budget))
+            settled = self._run(job)
         except NoResultError as failure:
             self.failures[job] = failure
             return isinstance(failure, UnsupportedError)
@@ -94,16 +103,13 @@ class _Search:
         spent = sum(each.expected.work for each in self.found)
         return settled.expected.compared_share >= self._wanted_share or not settled.expected.leeway or spent > _PATIENCE
 
-    def _corner_of(self, job: Job) -> Settled | None:
-        """A hunt interprets most variants' translations, so of a costly frame it keeps only the top left corner."""
+    def _run(self, job: Job) -> Settled:
         corner = replace(job, frame=(min(job.frame[0], _CORNER), min(job.frame[1], _CORNER)))
-        if (
-            not self._wanted_share
-            or job.stage != "fragment"
-            or corner.frame == job.frame
-            or any(each.kind == "input" for each in job.images)
-        ):
-            return None
-        expected = interpret(self._module, corner, self._budget)
-        is_costly = expected.work * math.prod(job.frame) > _PATIENCE * math.prod(corner.frame)
-        return Settled(corner, expected) if is_costly else None
+        is_tied_to_frame = any(each.kind == "input" for each in job.images)
+        if self._most_work is None or job.stage != "fragment" or corner.frame == job.frame or is_tied_to_frame:
+            return Settled(job, interpret(self._module, job, self._budget))
+        cut = Settled(corner, interpret(self._module, corner, self._budget))
+        if cut.expected.work * math.prod(job.frame) <= self._most_work * math.prod(corner.frame):
+            with suppress(OutOfBudgetError):
+                return Settled(job, interpret(self._module, job, min(self._budget, 4 * self._most_work)))
+        return cut
