@@ -107,5 +107,7 @@ def test_a_clash_is_one_line(install, change, said):
     assert_one_line(spvmorph(*HUNT, env=os.environ | install(**change)), said)
 
 
-def test_a_file_of_several_shaders_is_for_hunts_alone(install):
-    assert_one_line(spvmorph("run", "shaders/game.acme", env=os.environ | install()), "holds 2 shaders")
+def test_one_of_a_files_several_shaders_must_be_chosen_for_fuzzing(install):
+    assert_one_line(
+        spvmorph("fuzz", "shaders/game.acme", "-o", "out.spv", env=os.environ | install()), "holds 2 shaders"
+    )

@@ -105,7 +105,7 @@ def test_bad_input_is_one_line_and_leaves_no_folder(tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     for arguments, complaint in [
         ([tmp_path / "cut.spv"], "cut.spv: the module is cut short"),
-        ([tmp_path / "empty"], "empty: holds no .spv files"),
+        ([tmp_path / "empty"], "empty: holds no shader"),
         ([shader, "--known", tmp_path / "absent.txt"], "absent.txt: No such file"),
         ([shader, "--job", shader], "tiny.comp: not JSON"),
         (["--job", shader], "tiny.comp: not JSON"),

@@ -92,7 +92,7 @@ SOURCES = {
 
 @cache
 def awkward(stage):
-    binary = compile_glsl(SOURCES[stage], stage, "vulkan1.3", Path())
+    binary = compile_glsl(SOURCES[stage], stage, "vulkan1.3")
     return shader_from_binary(Path(stage), binary).module
 
 

@@ -316,7 +316,7 @@ def test_any_nest_of_loops_gets_one_return_and_the_same_results(seed, passes):
         layout(local_size_x = 32) in;
         layout(binding = 0) buffer Words { uint words[256]; };
     """ + "\n".join([*functions, "void main() { uint id = gl_LocalInvocationIndex;", *calls, "}"])
-    binary = compile_glsl(source, "comp", None, Path())
+    binary = compile_glsl(source, "comp")
     if passes:
         binary = run_program("spirv-opt", [*passes.split(), "-", "-o", "-"], binary)
     reference = Reference(shader_from_binary(Path("nests.spv"), binary))

@@ -145,9 +145,7 @@ class Sources:
         took, files = counted(len(self._taken), "reference"), counted(self._file_count, "file")
         counts = f"took {took} from {files}, and left {len(self.refused) or 'none'}"
         if self.unread:
-            counts = (
-                f"found {files}, which are read as the hunt goes; so far took {took}, and left {len(self.refused):,}"
-            )
+            counts = f"found {files} to read as the hunt goes; so far took {took}, and left {len(self.refused):,}"
         alike: dict[str, list[str]] = {}
         for name, reason in self.refused.items():
             alike.setdefault(re.sub(r"\d+|'[^']*'", "", reason)[:50], []).append(name)
