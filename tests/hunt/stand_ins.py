@@ -93,12 +93,14 @@ def assert_accounted(found):
     assert found["own_faults"] or met == sum(runs)
 
 
-def hunt_here(patch, folder, target, **settings):
-    """`patch` is pytest's monkeypatch."""
+def hunt_here(patch, folder, target, others=(), out="out", **settings):
+    """`patch` is pytest's monkeypatch. The `others` are there to be named, by `targets` or `against`."""
+    named = {each.name: each for each in (*others, target)}
     patch.setattr(loop, "_open_pool", lambda *_: _ThisProcess())
-    patch.setattr("spvmorph.hunt.workers.cache.open_target", lambda *_: pipeline_of(target))
+    patch.setattr("spvmorph.hunt.workers.cache.open_target", lambda spec, *_: pipeline_of(named[spec]))
+    patch.setattr("spvmorph.hunt.workers.worker.default_targets", lambda: [*named])
     usual = {"references": [reference(folder)], "donors": [], "variants": 6, "steps": 8, "only": [COPIES], "seed": 1}
-    plan = Plan(folder / "out", targets=[target.name], **{"seconds": None, "grace": 600} | usual | settings)
+    plan = Plan(folder / out, **{"targets": [target.name], "seconds": None, "grace": 600} | usual | settings)
     loop.hunt(plan)
     assert_accounted(found := findings(plan.out))
     return found

@@ -39,7 +39,10 @@ _OF_ONE_BUILD = [
     for pattern, stand_in in [
         # The C library puts the program's name before an assertion.
         (r"^[\w.+-]+: (?=\S+:\d+: .*Assertion)", ""),
-        (r"(?:[^\s:'\"]*[/\\])?([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))", r"\1"),
+        (
+            r"(?:(?:\b[A-Z]:)?[^\s:'\"]*[/\\])?\.*([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))",
+            r"\1",
+        ),
         # glslang ends these complaints with a type or a token of the shader's.
         (r"(?<=must be constant) '[^']*'?$|(?<=syntax error), unexpected .*", ""),
     ]

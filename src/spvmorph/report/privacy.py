@@ -20,7 +20,7 @@ def without_paths(text: str, finding: Finding) -> str:
     """Each path is cut to its file's name."""
     # A folder's name may hold a space, so those that the target's own settings name go first.
     settings = "\n".join([finding.evidence.spec, finding.cause.target, *finding.evidence.environment.values()])
-    for path in sorted(re.findall(r'(?<![\w.])/[^":\n]*/', settings), key=len, reverse=True):
+    for path in sorted(re.findall(r'(?<![\w.<])/[^":<\n]*/', settings), key=len, reverse=True):
         text = text.replace(path, "")
     return _FOLDERS.sub("", text)
 

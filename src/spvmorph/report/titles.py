@@ -44,8 +44,8 @@ def title_of(finding: Finding) -> str:
     what = " and ".join(phrases) if phrases else "a valid module"
     if subject := evidence.first_wrong.get("subject"):
         is_folded = phase_of(cause.culprit) == FOLDING and "constant" in subject
-        # What a load or a phi gives is only as wrong as the way that led to it.
-        is_carried = subject.startswith(("OpLoad", "OpPhi", "OpFunctionCall"))
+        # What memory or a phi gives is only as wrong as the way that led to it.
+        is_carried = subject.startswith(("OpLoad", "OpPhi", "OpFunctionCall", "OpAtomic"))
         title = (
             f"{who} folds {subject} wrongly" if is_folded else f"{who} miscompiles {what if is_carried else subject}"
         )
@@ -56,6 +56,8 @@ def title_of(finding: Finding) -> str:
         else:
             where = f" in {place}" if re.fullmatch(r"[\w:~]+", place) else ""
             title = f"{who} crashes{where} on {what}"
+    elif fingerprint.names_itself:
+        title = f"{who} writes a module that breaks {fingerprint.symptom}"
     elif cause.outcome == INVALID:
         written = "GLSL that does not compile" if "GLSL does not compile" in evidence.message else "an invalid module"
         title = f"{who} writes {written} for {what}"

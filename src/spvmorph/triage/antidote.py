@@ -25,9 +25,9 @@ _MOST_STEPS = 40
 
 
 class Cure(NamedTuple):
-    """A step without which the failure is gone, and the features that go with it."""
+    """The form of a step without which the failure is gone, and the features that go with it."""
 
-    step: Step
+    form: str
     features: frozenset[str]
 
 
@@ -39,23 +39,25 @@ def suspects(case: Case, seen: Fingerprint, known: Sequence[Known]) -> list[Know
 
 def recognise(oracle: Oracle, case: Case, seen: Fingerprint, known: Sequence[Known]) -> Repeat | None:
     for bug in suspects(case, seen, known):
-        if (cure := find_cure(oracle, case, bug.cause.kinds)) and _bring_on(cure.features, bug):
-            return Repeat(bug.entry, cure.step.form_name())
+        if (cure := find_cure(oracle, case, bug.cause.kinds)) and _brings_on(cure, bug):
+            return Repeat(bug.entry, cure.form)
     return None
 
 
 def recognise_shrunk(reference: Reference, case: Case, seen: Fingerprint, known: Sequence[Known]) -> Repeat | None:
     """Each step of a shrunk log is needed, so this takes no run."""
     added = gained_features(case.binary, reference.shader.binary)
-    bug = next((each for each in suspects(case, seen, known) if _bring_on(added, each)), None)
-    return bug and Repeat(bug.entry, blamed_form(reference, case.steps, bug.fingerprint.trigger))
+    for bug in suspects(case, seen, known):
+        if _brings_on(Cure("", added), bug):
+            return Repeat(bug.entry, blamed_form(reference, case.steps, bug.fingerprint.trigger))
+    return None
 
 
-def _bring_on(added: frozenset[str], bug: Known) -> bool:
-    """Whether steps that a failure needs add the bug's trigger, and nothing as telling that its case lacks."""
-    return bool(added.intersection(bug.fingerprint.trigger)) and {*trigger_of(added)} <= {
-        *(bug.fingerprint.features or ())
-    }
+def _brings_on(cure: Cure, bug: Known) -> bool:
+    """It must add the bug's trigger, and nothing else as telling unless its form is known to bring this bug on."""
+    is_known_form = ":" in cure.form and cure.form in bug.forms
+    is_plain = {*trigger_of(cure.features)} <= {*(bug.fingerprint.features or ())}
+    return bool(cure.features.intersection(bug.fingerprint.trigger)) and (is_known_form or is_plain)
 
 
 def find_cure(oracle: Oracle, case: Case, kinds: Collection[str]) -> Cure | None:
@@ -80,7 +82,7 @@ def find_cure(oracle: Oracle, case: Case, kinds: Collection[str]) -> Cure | None
     count = 1 + bisect_left(range(1, len(places)), True, key=fails)
     failing, passing = thinned(count), thinned(count - 1)
     return (
-        Cure(case.steps[places[count - 1]], gained_features(failing.binary, passing.binary))
+        Cure(case.steps[places[count - 1]].form_name(), gained_features(failing.binary, passing.binary))
         if failing and passing
         else None
     )

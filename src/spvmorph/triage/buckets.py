@@ -116,7 +116,8 @@ class Buckets:
 
     def _as_known(self, entry: Entry, sighting: Sighting) -> Known:
         cause, fingerprint = entry.finding.cause, entry.finding.fingerprint
-        blamed = {form.partition(":")[0] for form in self.root_of(entry).bug.blames}
+        forms = frozenset(self.root_of(entry).bug.blames)
+        blamed = {form.partition(":")[0] for form in forms if not form.startswith("-")}
         if (project := project_of(sighting.component, sighting.version)) != fingerprint.project:
             cause, fingerprint = replace(cause, culprit=""), fingerprint._replace(project=project, phase="")
         cause = Cause(
@@ -124,7 +125,7 @@ class Buckets:
             cause.wordings if sighting.symptom == cause.symptom else (),
         )  # fmt: skip
         fingerprint = fingerprint._replace(outcome=sighting.status, symptom=stable_symptom(sighting.symptom))
-        return Known(entry.id, cause, fingerprint, self._wants_under(entry))
+        return Known(entry.id, cause, fingerprint, forms, self._wants_under(entry))
 
     def root_of(self, entry: Entry) -> Entry:
         while entry.parent:

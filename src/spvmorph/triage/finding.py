@@ -209,6 +209,8 @@ class Known(NamedTuple):
     # In that target's words. Its kinds are those of the steps that are known to bring the bug on.
     cause: Cause
     fingerprint: Fingerprint
+    # The forms of those steps.
+    forms: frozenset[str] = frozenset()
     # While the bucket's case is long, one of fewer steps than this is worth sending.
     wants_under: int = 0
     # Whether a repeat that is known by its words is to be searched for the step to blame.

@@ -81,7 +81,7 @@ def _worded_alike(oracle: Oracle, case: Case, cause: Cause, known: Sequence[Know
     for bug in known if case.steps and cause.is_exact else ():
         if cause.is_worded_like(bug.cause) and len(case.steps) >= bug.wants_under:
             cure = antidote.find_cure(oracle, case, bug.cause.kinds) if bug.wants_blame else None
-            return Repeat(bug.entry, cure.step.form_name() if cure else _blamed_otherwise(oracle, case, bug))
+            return Repeat(bug.entry, cure.form if cure else _blamed_otherwise(oracle, case, bug))
     return None
 
 
@@ -94,7 +94,7 @@ def _blamed_otherwise(oracle: Oracle, case: Case, bug: Known) -> str:
     ):
         return bug.cause.culprit
     cure = antidote.find_cure(oracle, case, {step.kind for step in case.steps})
-    return cure.step.form_name() if cure else ""
+    return cure.form if cure else ""
 
 
 def _new_finding(

@@ -77,7 +77,8 @@ def _text(value: Observed) -> str:
 def _as_the_value(value: Observed, expected: float, actual: float) -> tuple[str, str]:
     """The output's word holds one lane of the value, in whatever type the output has."""
     words = np.array([expected, actual], np.float32 if isinstance(expected, float) else np.uint32)
-    for right, got in (words.view(kind) for kind in (np.int32, np.uint32, np.float32)):
+    is_unsigned = any(lane.dtype.kind == "u" for lane in value)
+    for right, got in (words.view(np.uint32 if is_unsigned else np.int32), words.view(np.float32)):
         for at, lane in enumerate(value):
             if lane == right:
                 where = f" in lane {at}" if value[1:] else ""

@@ -55,8 +55,9 @@ form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", readAddress);
 
 list.addEventListener("toggle", ({ target }) => {
-  const listing = target.matches(".bug[open]") && target.querySelector(".listing");
-  if (listing) listing.scrollTop = (listing.querySelector("mark")?.offsetTop ?? listing.scrollHeight) - listing.clientHeight / 2;
+  for (const listing of target.matches(".bug[open]") ? target.querySelectorAll(".listing") : []) {
+    listing.scrollTop = (listing.querySelector("mark")?.offsetTop ?? listing.scrollHeight) - listing.clientHeight / 2;
+  }
 }, true);
 
 list.addEventListener("click", async ({ target }) => {
