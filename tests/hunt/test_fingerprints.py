@@ -4,9 +4,10 @@ import pytest
 
 from spvmorph.errors import InputError
 from spvmorph.oracle.symptoms import stable_symptom, symptom_of
+from spvmorph.triage.antidote import Cure, brings_on
 from spvmorph.triage.bisection import culprit_of
 from spvmorph.triage.features import count_features, trigger_of
-from spvmorph.triage.finding import UNSHRUNK, Cause, Evidence, Finding
+from spvmorph.triage.finding import UNSHRUNK, Cause, Evidence, Finding, Known
 from spvmorph.triage.fingerprint import fingerprint_of, same_bug
 from spvmorph.triage.known import is_known, known_line, read_known
 from spvmorph.triage.store import BUCKET, Bug, Entry
@@ -230,3 +231,19 @@ def test_the_known_file_as_people_save_it(tmp_path):
 )
 def test_a_pass_that_was_cut_from_the_list_is_not_blamed(passes, blamed):
     assert culprit_of(StandIn(), passes, "--ccp") == blamed
+
+
+@pytest.mark.parametrize(
+    ("form", "added", "is_repeat"),
+    [
+        ("identity:1", "OpSRem OpIAdd", True),
+        ("identity:1", "OpSRem OpBitCount", False),
+        ("identity:2", "OpSRem OpBitCount", True),
+        ("identity:2", "OpBitCount", False),
+        ("identity:1", "OpPhi", False),
+        ("add_function", "OpSRem OpBitCount", False),
+    ],
+)
+def test_a_cure_shows_a_repeat_only_if_it_takes_the_trigger_away_and_no_other(form, added, is_repeat):
+    known = Known(1, Cause("t", "wrong"), bug("OpSRem OpPhi"), frozenset({"identity:2", "add_function"}))
+    assert brings_on(Cure(form, frozenset(added.split())), known) == is_repeat

@@ -34,8 +34,8 @@ class Verdict(NamedTuple):
         """The one at fault, if there is a failure."""
         return self.trace.tested.component if self.failed else ""
 
-    def differences(self) -> list[Difference]:
-        return compare(self.expected, self.actual) if self.expected and self.actual else []
+    def differences(self, limit: int | None = None) -> list[Difference]:
+        return compare(self.expected, self.actual, limit) if self.expected and self.actual else []
 
     def is_like(self, failure: Verdict) -> bool:
         """The failure's symptom may be a pattern."""

@@ -30,6 +30,7 @@ ALL_CUTS = (
     values.DROP_OPERANDS,
     values.DROP_HINT,
     composites.DROP_MEMBER,
+    declarations.DROP_ADDRESSES,
     declarations.DROP_SETTING,
     composites.USE_32_BITS,
     composites.SUBSTITUTE_TYPE,

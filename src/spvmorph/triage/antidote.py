@@ -39,7 +39,7 @@ def suspects(case: Case, seen: Fingerprint, known: Sequence[Known]) -> list[Know
 
 def recognise(oracle: Oracle, case: Case, seen: Fingerprint, known: Sequence[Known]) -> Repeat | None:
     for bug in suspects(case, seen, known):
-        if (cure := find_cure(oracle, case, bug.cause.kinds)) and _brings_on(cure, bug):
+        if (cure := find_cure(oracle, case, bug.cause.kinds)) and brings_on(cure, bug):
             return Repeat(bug.entry, cure.form)
     return None
 
@@ -48,12 +48,12 @@ def recognise_shrunk(reference: Reference, case: Case, seen: Fingerprint, known:
     """Each step of a shrunk log is needed, so this takes no run."""
     added = gained_features(case.binary, reference.shader.binary)
     for bug in suspects(case, seen, known):
-        if _brings_on(Cure("", added), bug):
+        if brings_on(Cure("", added), bug):
             return Repeat(bug.entry, blamed_form(reference, case.steps, bug.fingerprint.trigger))
     return None
 
 
-def _brings_on(cure: Cure, bug: Known) -> bool:
+def brings_on(cure: Cure, bug: Known) -> bool:
     """It must add the bug's trigger, and nothing else as telling unless its form is known to bring this bug on."""
     is_known_form = ":" in cure.form and cure.form in bug.forms
     is_plain = {*trigger_of(cure.features)} <= {*(bug.fingerprint.features or ())}

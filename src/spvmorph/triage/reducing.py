@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.nodes import Inst
 from spvmorph.oracle.oracle import Oracle
 from spvmorph.oracle.symptoms import WRONG
+from spvmorph.oracle.verdict import Verdict
 from spvmorph.shrink.edits.draft import Draft
 from spvmorph.shrink.edits.exposing import exposures, lifted, plain_instances
 from spvmorph.shrink.jobs import reduce_job
@@ -64,8 +66,7 @@ class Reducer:
         verdict = oracle.test_module(binary, case.options, self._budget)
         if not (verdict and verdict.is_like(self._start.verdict)):
             return None
-        # An output that is only undefined may well look right on a driver.
-        if verdict.status == WRONG and self._start.verdict.actual and not verdict.actual:
+        if verdict.status == WRONG and _clarity(verdict) < _clarity(self._start.verdict):
             return None
         is_defined = runs or not self._result or oracle.result_of(binary, self._budget)
         return Case(binary, (), case.options, verdict) if is_defined else None
@@ -184,6 +185,11 @@ class Reducer:
 
     def _if_valid(self, case: Case) -> Case | None:
         return None if self._oracle.prepared.source.validator.complaint(case.binary) else self.failing(case)
+
+
+def _clarity(wrong: Verdict) -> int:
+    """An output that is only undefined may look right on a driver, and Amber takes a NaN for any number."""
+    return 2 if any(math.isfinite(each.actual) for each in wrong.differences(limit=16)) else bool(wrong.actual)
 
 
 def _is_computed(inst: Inst) -> bool:

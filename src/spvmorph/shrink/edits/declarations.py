@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvmorph.ir import types
 from spvmorph.ir.grammar import op
-from spvmorph.ir.grammar.enums import Decoration
+from spvmorph.ir.grammar.enums import AddressingModel, Capability, Decoration
 from spvmorph.ir.nodes import Inst
 from spvmorph.ir.opcodes import CONSTANTS, DECORATIONS, NAMES
 from spvmorph.shrink.edits.draft import PLAIN_TEXT, TEXT_AT, Cut, Draft, Sites, local_sizes
@@ -73,6 +73,20 @@ def _drop_setting(draft: Draft, inst: Inst, _: int) -> None:
             draft.remove(mode)
 
 
+def _address_models(draft: Draft) -> Sites:
+    return ((inst, 0) for inst in draft.module.by_opcode[op.MemoryModel] if inst.args[0] != AddressingModel.Logical)
+
+
+def _drop_addresses(draft: Draft, inst: Inst, _: int) -> None:
+    draft.module.set_arg(inst, 0, AddressingModel.Logical)
+    for each in [
+        each
+        for each in draft.module.by_opcode[op.Capability]
+        if each.args == [Capability.PhysicalStorageBufferAddresses]
+    ]:
+        draft.remove(each)
+
+
 def _mergeable(draft: Draft) -> Sites:
     module = draft.module
     for inst in module.instructions()[::-1]:
@@ -115,5 +129,6 @@ def _run_alone(draft: Draft, mode: Inst, _: int) -> None:
 RUN_ALONE = Cut(_workgroups, _run_alone)
 DROP_CLUTTER = Cut(_clutter, _drop_clutter)
 REPLACE_TEXT = Cut(_texts, _replace_text)
+DROP_ADDRESSES = Cut(_address_models, _drop_addresses)
 DROP_SETTING = Cut(_settings, _drop_setting)
 MERGE_TWINS = Cut(_mergeable, _merge)

@@ -28,10 +28,10 @@ def exposures(draft: Draft, job: Job, value: int) -> Iterator[Draft]:
     module, inst = draft.module, draft.module.defs[value]
     if types.lane_opcode(module, inst.type) not in types.SCALARS or not (job.outputs or _buffer_of(job)):
         return
-    # An integer's bits may make a float that devices need not keep.
+    # A conversion reads better, and only an integer's bits keep its low digits.
     is_converted = not _buffer_of(job) and types.lane_opcode(module, inst.type) == op.TypeInt
     lanes = [(inst, lane) for lane in range(types.lane_count(module, inst.type))]
-    for converts in (False, True) if is_converted else (False,):
+    for converts in (True, False) if is_converted else (False,):
         for edit in draft.edits(Cut(lambda _: lanes, partial(_expose, job=job, converts=converts))):
             yield draft.edited([edit], keep_writes=True)
 

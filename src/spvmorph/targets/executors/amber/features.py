@@ -26,6 +26,8 @@ _LATER_FEATURES = {
     "Storage8BitFeatures": ("VK_KHR_8bit_storage", r"\w+Buffer8BitAccess|storagePushConstant8"),
     "Storage16BitFeatures": ("VK_KHR_16bit_storage", r"\w+Buffer16BitAccess|storage\w+16"),
     "ZeroInitializeWorkgroupMemoryFeatures": ("VK_KHR_zero_initialize_workgroup_memory", r"shaderZeroInit\w+"),
+    "BufferDeviceAddressFeatures": ("VK_KHR_buffer_device_address", r"bufferDeviceAddress"),
+    "CooperativeMatrixFeaturesKHR": ("VK_KHR_cooperative_matrix", r"cooperativeMatrix"),
     "ShaderSubgroupExtendedTypesFeatures": ("VK_KHR_shader_subgroup_extended_types", r"shaderSubgroupExtendedTypes"),
 }
 
