@@ -1,7 +1,7 @@
 """Scoring buckets against findings whose causes are known: `python -m testbed.labelled`.
 
-Each line of labelled.jsonl is a reduced finding on SPIRV-Tools 2026.4 or on SPIRV-Cross of July 2026. Its cause is the one
-change to that compiler's source that cures it. A model wrote those changes, so the labels are model-labelled.
+Each line of labelled.jsonl is a reduced finding on SPIRV-Tools 2026.4 or on SPIRV-Cross of July 2026. Its cause is
+the one change to that compiler's source that cures it. A model wrote those changes, so the labels are model-labelled.
 """
 
 import base64

@@ -247,3 +247,12 @@ def test_a_pass_that_was_cut_from_the_list_is_not_blamed(passes, blamed):
 def test_a_cure_shows_a_repeat_only_if_it_takes_the_trigger_away_and_no_other(form, added, is_repeat):
     known = Known(1, Cause("t", "wrong"), bug("OpSRem OpPhi"), frozenset({"identity:2", "add_function"}))
     assert brings_on(Cure(form, frozenset(added.split())), known) == is_repeat
+
+
+def test_a_cure_shows_nothing_of_a_bug_that_is_known_only_by_a_common_shape():
+    cure = Cure("peel_loop", frozenset({"OpLoopMerge"}))
+    told = [
+        brings_on(cure, Known(1, Cause("t", "wrong"), bug("OpLoopMerge", culprit=each)))
+        for each in ("", "--loop-unroll")
+    ]
+    assert told == [False, True]

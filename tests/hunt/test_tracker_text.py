@@ -108,16 +108,17 @@ def test_a_reduced_text_holds_nothing_of_the_users_shader_or_machine(monkeypatch
 
 
 def test_a_large_module_is_compressed_to_fit_an_issue(tmp_path):
-    program = tmp_path / "acme-cc"
+    (tmp_path / "it's $(mine)").mkdir()
+    program = tmp_path / "it's $(mine)/acme-cc"
     program.write_text('#!/bin/sh\n[ "$(wc -c < "$1")" -lt 20000 ] || { echo "error: too large"; exit 1; }\n')
     program.chmod(0o755)
     (target := tmp_path / "acme.toml").write_text(f'command = ["{program}", "{{input}}"]')
     references = [DATA / "large/medley.frag.spv", BUNDLED / "textured.frag.spv"]
-    settings = {"seconds": None, "variants": 2, "steps": 1, "only": [COPIES], "grace": 0, "shrink_share": 0, "jobs": 1}
+    settings = {"seconds": None, "variants": 4, "steps": 1, "only": [COPIES], "grace": 0, "shrink_share": 0, "jobs": 1}
     hunt(Plan(tmp_path / "out", references, [], [str(target)], **settings))
     [bucket] = findings(tmp_path / "out")["buckets"]
     text = (tmp_path / "out" / bucket["folder"] / "README.md").read_text()
-    done = reproduce(text, tmp_path / "reader", acme_cc=f'exec {program} "$@"')
+    done = reproduce(text, tmp_path / "reader", acme_cc=f'exec {shlex.quote(str(program))} "$@"')
     assert (
         len(text) < 65536 and str(tmp_path) not in text and (done.returncode, done.stdout) == (1, "error: too large\n")
     )

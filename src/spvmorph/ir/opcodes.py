@@ -45,3 +45,8 @@ SHIFTS = frozenset({op.ShiftLeftLogical, op.ShiftRightLogical, op.ShiftRightArit
 DYNAMIC_LANES = frozenset({op.VectorExtractDynamic, op.VectorInsertDynamic})
 MEMORY_BARRIERS = frozenset({op.MemoryBarrier, op.MemoryNamedBarrier})
 BARRIERS = MEMORY_BARRIERS | {op.ControlBarrier}
+# Where names and source text start.
+TEXT_AT = {
+    op.Name: 1, op.MemberName: 2, op.String: 0, op.Source: 3, op.SourceContinued: 0, op.SourceExtension: 0,
+    op.ModuleProcessed: 0,
+}  # fmt: skip

@@ -15,6 +15,8 @@ Operand = tuple[str, int, int]
 UNDEFINED_LANE = 0xFFFFFFFF
 # An instruction's length is 16 bits, and counts its opcode, type and result too.
 MAX_ARGS = 0xFFFF - 3
+# The words of the string "a", which stands in for a name or a source in a reduced module.
+PLAIN_TEXT = [ord("a")]
 _PAIRS = {
     "PairIdRefIdRef": ("IdRef", "IdRef"),
     "PairIdRefLiteralInteger": ("IdRef", "LiteralInteger"),

@@ -43,7 +43,8 @@ _OF_ONE_BUILD = [
             r"(?:(?:\b[A-Z]:)?[^\s:'\"]*[/\\])?\.*([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))",
             r"\1",
         ),
-        # glslang ends these complaints with a type or a token of the shader's.
+        # These complaints of glslang's quote a name, a type or a token of the shader's.
+        (r"'\w+' : (?=Reserved word|can't use function syntax)", ""),
         (r"(?<=must be constant) '[^']*'?$|(?<=syntax error), unexpected .*", ""),
     ]
 ]

@@ -31,7 +31,10 @@ class Reproducer(NamedTuple):
 
 def reproducer(finding: Finding, files: Files) -> Reproducer:
     evidence, amber = finding.evidence, files.get(names.AMBER, b"").decode(errors="replace")
-    is_reduced, commands = evidence.has_reduction, [without_paths(each, finding) for each in evidence.commands]
+    is_reduced, commands = (
+        evidence.has_reduction,
+        [shlex.join(without_paths(word, finding) for word in shlex.split(each)) for each in evidence.commands],
+    )
     shader, job = (names.REDUCED, names.REDUCED_JOB) if is_reduced else (names.VARIANT, names.JOB)
     running = (
         found[1].replace("FILE", names.AMBER) if (found := re.search(r"Run it with: (amber [\w .-]+)", amber)) else ""

@@ -19,6 +19,7 @@ _PHRASES = {
     "undefined-spec-operand": "OpUndef in OpSpecConstantOp",
     "spec-operation-on-boolean-vector": "OpSpecConstantOp on boolean vectors",
     "bitcast-across-lanes": "an OpBitcast that changes the lane count",
+    "particular-name": "a certain name",
     "copied-pointer": "a copied pointer",
     "GLSL.IntegerMinMax": "an integer minimum, maximum or clamp",
     "GLSL.FloatMinMax": "a float minimum, maximum or clamp",

@@ -16,7 +16,7 @@ from spvmorph.transforms.reference import Reference
 from spvmorph.transforms.replay import replay
 from spvmorph.transforms.step import Step
 from spvmorph.triage.case import Case, fails_alike
-from spvmorph.triage.features import count_features, gained_features, top_rank, trigger_of
+from spvmorph.triage.features import COMMON_SHAPES, count_features, gained_features, top_rank, trigger_of
 from spvmorph.triage.finding import Known, Repeat
 from spvmorph.triage.fingerprint import Fingerprint, same_bug
 
@@ -57,7 +57,9 @@ def brings_on(cure: Cure, bug: Known) -> bool:
     """It must add the bug's trigger, and nothing else as telling unless its form is known to bring this bug on."""
     is_known_form = ":" in cure.form and cure.form in bug.forms
     is_plain = {*trigger_of(cure.features)} <= {*(bug.fingerprint.features or ())}
-    return bool(cure.features.intersection(bug.fingerprint.trigger)) and (is_known_form or is_plain)
+    # Many bugs need a loop of some common shape. With no other sign, only a reduced case tells them apart.
+    is_told = bug.fingerprint.is_narrowed or not COMMON_SHAPES.intersection(bug.fingerprint.trigger)
+    return is_told and bool(cure.features.intersection(bug.fingerprint.trigger)) and (is_known_form or is_plain)
 
 
 def find_cure(oracle: Oracle, case: Case, kinds: Collection[str]) -> Cure | None:

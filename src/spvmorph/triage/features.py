@@ -14,8 +14,8 @@ from spvmorph.ir.grammar import glsl, op
 from spvmorph.ir.grammar.enums import BuiltIn, Decoration, StorageClass
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Inst
-from spvmorph.ir.opcodes import NAMES, PLAIN_CHAINS
-from spvmorph.ir.operands import opcode_name
+from spvmorph.ir.opcodes import NAMES, PLAIN_CHAINS, TEXT_AT
+from spvmorph.ir.operands import PLAIN_TEXT, opcode_name
 from spvmorph.ir.text import enumerant_name
 from spvmorph.transforms.vocabulary.effects import glsl_instruction
 
@@ -47,6 +47,10 @@ _RANKS = [
 ]
 # A feature of this rank is rare enough to name a bug by itself.
 RARE = 3
+COMMON_SHAPES = frozenset({
+    "OpLoopMerge", "OpPhi", "selection", "break", "continue", "early-return", "nested-loops", "do-while",
+    "long-continue-construct",
+})  # fmt: skip
 # Compilers handle the members of each set with one piece of code.
 _KIN = {
     r"GLSL\.[SU](Min|Max|Clamp)": "GLSL.IntegerMinMax",
@@ -114,6 +118,9 @@ def instruction_features(module: Module, inst: Inst) -> Iterator[str]:
     opcode, args, feature = inst.op, inst.args, feature_named(name_of(module, inst))
     if feature:
         yield feature
+    # The reducer leaves a name as it was only if its words matter.
+    if opcode in NAMES and args[TEXT_AT[opcode] :] != PLAIN_TEXT:
+        yield "particular-name"
     if inst.prefix:
         yield "OpLine"
     if opcode in (op.TypeInt, op.TypeFloat) and args[0] != 32:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -197,6 +198,8 @@ class Finding:
             PLAIN_PASS.fullmatch(each)
             for each in (*(found.evidence.passes or ()), *(found.evidence.reduced_passes or ()))
         )
+        for line in found.evidence.commands:
+            shlex.split(line)
         if not (cause.outcome.isalpha() and has_known_rules and has_plain_passes):
             raise ValueError("not an outcome, a validator or a pass of ours")
         return found

@@ -39,6 +39,11 @@ class Fingerprint(NamedTuple):
         return bool(self.symptom) and (self.outcome == CRASH or self.symptom.startswith("VUID-"))
 
     @property
+    def is_narrowed(self) -> bool:
+        """A message or a single pass leaves few bugs to choose from."""
+        return bool(self.symptom) or self.phase not in ("", FOLDING)
+
+    @property
     def signature(self) -> str:
         if self.names_itself:
             return self.symptom
@@ -61,15 +66,14 @@ def same_bug(one: Fingerprint, other: Fingerprint) -> bool:
     if one.features is None or other.features is None or one.project != other.project:
         return False
     is_alike = (one.outcome, innermost(one.symptom, 1)) == (other.outcome, innermost(other.symptom, 1))
-    if one.phase != other.phase and not (is_alike and one.names_itself):
+    if one.phase != other.phase and not one.names_itself:
         return False
     if not is_alike:
         # One bug can break many rules, or none. Only a rare trigger then shows that it is one.
         is_named = one.names_itself or other.names_itself
         return not is_named and one.trigger == other.trigger and top_rank(one.trigger) >= RARE
-    # A message or a single pass leaves few bugs to choose from, so what one case has beyond the other may be chance.
-    is_narrowed = one.symptom or one.phase not in ("", FOLDING)
-    needed = (min if is_narrowed else max)(top_rank(one.features), top_rank(other.features))
+    # Among few bugs, what one case has beyond the other is likely to be chance.
+    needed = (min if one.is_narrowed else max)(top_rank(one.features), top_rank(other.features))
     return top_rank({*one.features} & {*other.features}) >= needed
 
 

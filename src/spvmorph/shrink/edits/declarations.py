@@ -6,8 +6,9 @@ from spvmorph.ir import types
 from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import AddressingModel, Capability, Decoration
 from spvmorph.ir.nodes import Inst
-from spvmorph.ir.opcodes import CONSTANTS, DECORATIONS, NAMES
-from spvmorph.shrink.edits.draft import PLAIN_TEXT, TEXT_AT, Cut, Draft, Sites, local_sizes
+from spvmorph.ir.opcodes import CONSTANTS, DECORATIONS, NAMES, TEXT_AT
+from spvmorph.ir.operands import PLAIN_TEXT
+from spvmorph.shrink.edits.draft import Cut, Draft, Sites, local_sizes
 from spvmorph.transforms.vocabulary.effects import is_debug
 
 _DEBUG = NAMES | {op.Source, op.SourceContinued, op.SourceExtension, op.ModuleProcessed}

@@ -15,24 +15,13 @@ from spvmorph.ir.grammar import op
 from spvmorph.ir.grammar.enums import ExecutionMode
 from spvmorph.ir.module import Module
 from spvmorph.ir.nodes import Block, Function, Inst
-from spvmorph.ir.opcodes import CONSTANTS
-from spvmorph.ir.operands import string_words
+from spvmorph.ir.opcodes import CONSTANTS, TEXT_AT
+from spvmorph.ir.operands import PLAIN_TEXT
 from spvmorph.shrink.edits.liveness import WRITES, Liveness, is_control, spread
 
 _VALUE_TYPES = types.SCALARS | types.COMPOSITES
 # Where the control masks stand.
 HINT_AT = {op.Function: 0, op.SelectionMerge: 1, op.LoopMerge: 2}
-# Where names and source text start, and what stands in for them.
-TEXT_AT = {
-    op.Name: 1,
-    op.MemberName: 2,
-    op.String: 0,
-    op.Source: 3,
-    op.SourceContinued: 0,
-    op.SourceExtension: 0,
-    op.ModuleProcessed: 0,
-}
-PLAIN_TEXT = string_words("a")
 # Instructions, each with a number that tells the alternatives at it apart.
 Sites = Iterable[tuple[Inst, int]]
 
