@@ -9,6 +9,7 @@ from spvmorph.errors import InputError
 from spvmorph.triage.buckets import Buckets
 from spvmorph.triage.finding import FACTS, JOB, LOG, REFERENCE, UNSHRUNK, VARIANT, Files
 from spvmorph.triage.store import BUCKET, DATABASE, MERGED, Bug, Entry, Store, folder_of
+from spvmorph.triage.upgrade import with_fingerprint
 
 # A bucket, and then those that were merged into it.
 Family = list[tuple[Entry, Files]]
@@ -50,7 +51,11 @@ def adopt(buckets: Buckets, family: Family, blames: dict[str, float]) -> None:
         return
     root = None
     for old, files in family:
-        entry = buckets.add(old.finding, files, 0)
+        # Another release may name other features. The files cannot give a contained tool's, though.
+        fresh = with_fingerprint(old.finding, files)
+        entry = buckets.add(
+            fresh if fresh.fingerprint.project == old.finding.fingerprint.project else old.finding, files, 0
+        )
         entry.state, entry.signature, entry.count = old.state, old.signature, 0
         entry.number, entry.parent = (0, root.id) if root else (buckets.next_number(), None)
         entry.bug = Bug(old.bug.id, "", is_new=False, blames={} if root else blames)

@@ -1,4 +1,4 @@
-"""Findings that release 0.2.0 stored."""
+"""Findings that an earlier release stored."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from spvmorph.triage.fingerprint import fingerprint_of
 
 
 def with_fingerprint(finding: Finding, files: Files) -> Finding:
-    """It had none, and named no component. Its files tell both."""
+    """One made from its files. Release 0.2.0 stored none, and named no component."""
     cause, evidence, features = finding.cause, finding.evidence, None
     tool = "spirv-opt" if evidence.passes is not None else cause.target
     component = driver_named(evidence.version) or evidence.component or tool
