@@ -39,8 +39,12 @@ _OF_ONE_BUILD = [
     for pattern, stand_in in [
         # The C library puts the program's name before an assertion.
         (r"^[\w.+-]+: (?=\S+:\d+: .*Assertion)", ""),
-        (r"(?:[^\s:'\"]*[/\\])?([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))", r"\1"),
-        # glslang ends these complaints with a type or a token of the shader's.
+        (
+            r"(?:(?:\b[A-Z]:)?[^\s:'\"]*[/\\])?\.*([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))",
+            r"\1",
+        ),
+        # These complaints of glslang's quote a name, a type or a token of the shader's.
+        (r"'\w+' : (?=Reserved word|can't use function syntax)", ""),
         (r"(?<=must be constant) '[^']*'?$|(?<=syntax error), unexpected .*", ""),
     ]
 ]

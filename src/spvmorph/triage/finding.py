@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -197,6 +198,8 @@ class Finding:
             PLAIN_PASS.fullmatch(each)
             for each in (*(found.evidence.passes or ()), *(found.evidence.reduced_passes or ()))
         )
+        for line in found.evidence.commands:
+            shlex.split(line)
         if not (cause.outcome.isalpha() and has_known_rules and has_plain_passes):
             raise ValueError("not an outcome, a validator or a pass of ours")
         return found
@@ -209,6 +212,8 @@ class Known(NamedTuple):
     # In that target's words. Its kinds are those of the steps that are known to bring the bug on.
     cause: Cause
     fingerprint: Fingerprint
+    # The forms of those steps.
+    forms: frozenset[str] = frozenset()
     # While the bucket's case is long, one of fewer steps than this is worth sending.
     wants_under: int = 0
     # Whether a repeat that is known by its words is to be searched for the step to blame.
