@@ -139,6 +139,7 @@ def hunt(
     variants: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
+    baselines: Iterable[AnyPath] = (),
 ) -> Summary:
     """As `spvmorph hunt`."""
     from spvmorph.hunt.loop import hunt
@@ -148,7 +149,16 @@ def hunt(
     if seconds is None and variants is None:
         seconds = DEFAULT_SECONDS
     summary = hunt(
-        Plan(Path(out), shaders, targets=list(targets), seconds=seconds, variants=variants, seed=seed, jobs=jobs)
+        Plan(
+            Path(out),
+            shaders,
+            targets=list(targets),
+            seconds=seconds,
+            variants=variants,
+            seed=seed,
+            jobs=jobs,
+            baselines=[*map(Path, baselines)],
+        )
     )
     if summary.errors:
         raise SpvmorphError("; ".join(summary.errors))

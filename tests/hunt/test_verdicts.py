@@ -244,8 +244,16 @@ def test_a_module_is_not_blamed_for_a_process_that_an_earlier_one_spoilt(hunt, e
 
 
 def test_a_hang_that_is_cured_like_a_known_wrong_result_is_counted_with_it(hunt):
-    [known] = hunt(StandIn(wrong_with(op.CopyMemory)))["buckets"]
-    found = hunt(StandIn(with_copies(StageResult("hang", "did not finish in time"))))
+    def fault(module, outcome, timeout):
+        is_hang = hangs and len(module.by_opcode[op.CopyMemory]) == 1 and module.by_opcode[op.BitwiseXor]
+        return bool(module.by_opcode[op.CopyMemory]) and (
+            StageResult("hang", "too long") if is_hang else spoilt(outcome)
+        )
+
+    hangs = False
+    [known] = hunt(StandIn(fault), steps=1)["buckets"]
+    hangs = True
+    found = hunt(StandIn(fault), steps=1)
     [bucket] = found["buckets"]
     assert bucket["count"] == known["count"] + found["targets"][0]["runs"]["hang"] > known["count"]
 

@@ -78,7 +78,7 @@ def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp
     lines = ["#version 460", "void main() {", "  int sum = missing;", *["  sum++;"] * 2000, "}"]
     (tmp_path / "text").write_text("\n".join(lines))
     script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
-    monkeypatch.setattr(spirv_cross, "find_program", lambda name: str(tmp_path / name))
+    monkeypatch.setattr(spirv_cross, "find_program", lambda name, _: str(tmp_path / name))
     with open_target("spirv-cross") as opened:
         outcome = opened.run(*case(SHADER))
     assert outcome.status == "invalid"
@@ -98,7 +98,7 @@ def test_glsl_that_does_not_compile_ends_its_log_with_the_error_and_its_line(tmp
 def test_glslangs_library_does_as_its_program_does(stage, text, status, tmp_path, monkeypatch):
     (tmp_path / "text").write_text(f"#version 460\n{text}\n")
     script(tmp_path / "spirv-cross", f'for last; do :; done; cp {tmp_path}/text "$last"')
-    monkeypatch.setattr(spirv_cross, "find_program", lambda name: str(tmp_path / name))
+    monkeypatch.setattr(spirv_cross, "find_program", lambda name, _: str(tmp_path / name))
     binary = assemble(disassemble(glsl(stage, "void main() {}")).replace('"main"', '"entry"'))
     with open_target("spirv-cross") as opened:
         by_library = opened.run(binary, job_of(binary), Options(use_driver=False))
@@ -212,7 +212,7 @@ def test_the_plain_commands_make_the_same_module(tool, tmp_path):
     (tmp_path / "variant.spv").write_bytes(binary)
     for program, *arguments in target(tool).commands(binary, job, outcome.options.passes or (), "variant.spv"):
         subprocess.run([find_program(program), *arguments], cwd=tmp_path, check=True, capture_output=True)
-    assert outcome.translated in [path.read_bytes() for path in tmp_path.glob("*ed.spv")]
+    assert outcome.translated in [path.read_bytes() for path in tmp_path.glob("output.spv")]
 
 
 def test_a_failure_of_lavapipe_under_wgpu_is_not_nagas(monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from spvmorph.cli.options import add_job, add_output, add_shader, add_validator_options, reading_of
 from spvmorph.cli.searching import Search, add_test, command_test
@@ -15,6 +16,9 @@ from spvmorph.ir.grammar import op
 from spvmorph.shrink.command import Extras
 from spvmorph.shrink.reduce import Reduced, reduce_module
 from spvmorph.toolchain.shader import Shader
+
+if TYPE_CHECKING:
+    from spvmorph.inputs.job import Job
 
 _JOB, _EXPECTED = ".job", ".expected"
 
@@ -47,11 +51,12 @@ def run(options: Namespace) -> int:
         raise InputError(output, f"a {_JOB} and an {_EXPECTED} file go beside the module; end its name in .spv")
     case = read_case(options.shader, reading := reading_of(options))
     shader, guard, options.entry_point = shader_of(options.shader, case, reading), None, case.entry_point
+    job = None
     if options.well_defined:
-        guard, test.extras = _judge(shader, options)
+        guard, job, test.extras = _judge(shader, options)
         spare_inputs(map(output.with_suffix, (_JOB, _EXPECTED)), [shader.path, options.job or shader.path])
     elif not options.allow_undefined:
-        guard = _default_guard(shader, options)
+        guard, job = _default_guard(shader, options)
     search = Search(test, output, options.jobs, options.max_tests)
 
     def save(best: Reduced) -> None:
@@ -59,13 +64,13 @@ def run(options: Namespace) -> int:
         search.save(partial(write_whole, beside | {output: best.binary}), f"{best.instructions} instructions")
 
     with search.running():
-        result = reduce_module(shader.binary, shader.validator, search.runner, save, guard)
+        result = reduce_module(shader.binary, shader.validator, search.runner, save, guard, job)
     print(search.summary(result.finished))
     return 0
 
 
-def _default_guard(shader: Shader, options: Namespace) -> Callable[[bytes], bool] | None:
-    """Each entry point that the interpreter finds well defined must stay so."""
+def _default_guard(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool] | None, Job | None]:
+    """Each entry point that the interpreter finds well defined must stay so. A lone one also gives its job."""
     from spvmorph.generate.job_facts import settled_job
     from spvmorph.inputs.reflection import entry_name
     from spvmorph.interpret.results import Expected
@@ -83,10 +88,10 @@ def _default_guard(shader: Shader, options: Namespace) -> Callable[[bytes], bool
                 raise
             continue
         starts += [(job, start)] if isinstance(start, Expected) else []
-    return partial(stays_defined, starts) if starts else None
+    return partial(stays_defined, starts) if starts else None, starts[0][0] if starts and len(names) == 1 else None
 
 
-def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool], Extras]:
+def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool], Job, Extras]:
     """The guard of a well-defined reduction, and the files that go beside each of its modules."""
     from spvmorph.generate.job_facts import settled_job
     from spvmorph.inputs.job_file import job_text
@@ -98,4 +103,4 @@ def _judge(shader: Shader, options: Namespace) -> tuple[Callable[[bytes], bool],
     if isinstance(start, NoResultError):
         raise InputError(shader.path, f"the interpreter gives it no right result: {start}")
     guard, text = WellDefined(shader.binary, job, start), job_text(job).encode()
-    return guard, lambda binary: {_JOB: text, _EXPECTED: guard.expected(binary).outputs.raw()}
+    return guard, job, lambda binary: {_JOB: text, _EXPECTED: guard.expected(binary).outputs.raw()}

@@ -67,7 +67,7 @@ def _cleared(job: Job, trace: Trace, expected: Expected | None) -> Verdict | Non
         return None
     if trace.status == "ok" and expected and not trace.options.compile_only:
         if trace.translated:
-            theirs = _translation_result(trace.translated, job, expected)
+            theirs = _translation_result(trace, job, expected)
             if isinstance(theirs, UnsupportedError):
                 return Verdict("unsupported", trace, f"its output cannot be checked: {theirs}")
             if isinstance(theirs, NoResultError) or variant_fault(expected, theirs):
@@ -95,9 +95,9 @@ def _verdict(
         return Verdict("ok", trace)
     actual = trace.outputs
     if trace.translated:
-        theirs = _translation_result(trace.translated, prepared.job, expected)
+        theirs = _translation_result(trace, prepared.job, expected)
         if isinstance(theirs, OutOfBudgetError):
-            theirs = _translation_result(trace.translated, prepared.job, own)
+            theirs = _translation_result(trace, prepared.job, own)
         if isinstance(theirs, NoResultError) or not compare(expected, theirs.outputs, 1):
             fault = _translation_fault(expected, theirs)
             return Verdict(WRONG, trace, fault, "", expected, own) if fault else Verdict("ok", trace)
@@ -112,9 +112,10 @@ def _wrong(trace: Trace, expected: Expected, own: Expected | None, actual: Mappi
     )
 
 
-def _translation_result(translated: bytes, job: Job, measure: Expected) -> Expected | NoResultError:
+def _translation_result(trace: Trace, job: Job, measure: Expected) -> Expected | NoResultError:
+    assert trace.translated
     with meter.doing(meter.COMPILING):
-        return result_of(translated, job, 50 * measure.work + 20_000)
+        return result_of(trace.translated, job, trace.options.work_factor * (measure.work + 400))
 
 
 def _translation_fault(expected: Expected, theirs: Expected | NoResultError) -> str:

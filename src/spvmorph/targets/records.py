@@ -37,6 +37,8 @@ class Options(NamedTuple):
     use_driver: bool = True
     # Whether that output must keep Vulkan's numbered rules, as well as SPIR-V's.
     vulkan_rules: bool = True
+    # An output that works so many times as long as its input is taken not to end.
+    work_factor: int = 50
 
 
 class Artifact(NamedTuple):

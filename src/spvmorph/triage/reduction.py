@@ -47,6 +47,7 @@ from spvmorph.triage.reducing import Reducer, Reduction
 _SUPPORTING_FAMILY = "declarations"
 _SUPPORTING_KINDS = frozenset({"split_block"})
 _TRIES = 3
+_QUICK_WORK_FACTOR = 3
 _ONLY_SLOW = "very slow on a large module, and quick on its parts"
 
 
@@ -117,6 +118,7 @@ def _shrink_and_reduce(
     """The searches use quick tests, with a short time-out. A thorough test then checks where they end."""
     finding, (is_shrunk, _, rounds, needs_care) = task.finding, task.finding.progress
     quick = options._replace(timeout=finding.origin.quick_timeout, find_frames=needs_care, use_driver=needs_care)
+    quick = quick if needs_care else quick._replace(work_factor=_QUICK_WORK_FACTOR)
     is_hang, deadline = finding.cause.outcome == HANG, time.monotonic() + task.seconds
     if not (stored := _stored_case(task, oracle, quick if is_hang else quick._replace(timeout=options.timeout), steps)):
         return Triaged()
