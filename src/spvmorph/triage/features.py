@@ -45,8 +45,8 @@ _RANKS = [
         r"(branch|loop-header)-with-equal-arms|(break|continue)-from-switch|fall-through|call-in-continue-construct",
     )
 ]
-# A feature of this rank is rare enough to name a bug by itself.
-RARE = 3
+# The first rank that says anything; and the first that is rare enough to name a bug by itself.
+EVERYDAY, RARE = 1, 3
 COMMON_SHAPES = frozenset({
     "OpLoopMerge", "OpPhi", "selection", "break", "continue", "early-return", "nested-loops", "do-while",
     "long-continue-construct",

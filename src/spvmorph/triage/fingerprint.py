@@ -6,8 +6,8 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from spvmorph.oracle.symptoms import CRASH, OUTCOMES, stable_symptom
-from spvmorph.triage.features import RARE, top_rank, trigger_of
+from spvmorph.oracle.symptoms import CRASH, INVALID, OUTCOMES, stable_symptom
+from spvmorph.triage.features import EVERYDAY, RARE, top_rank, trigger_of
 
 # These passes share one table of rules.
 _FOLDING_PASSES = ("--ccp", "--simplify-instructions", "--fold-spec-const-op-composite")
@@ -39,6 +39,10 @@ class Fingerprint(NamedTuple):
         return bool(self.symptom) and (self.outcome == CRASH or self.symptom.startswith("VUID-"))
 
     @property
+    def is_stack(self) -> bool:
+        return " < " in self.symptom
+
+    @property
     def is_narrowed(self) -> bool:
         """A message or a single pass leaves few bugs to choose from."""
         return bool(self.symptom) or self.phase not in ("", FOLDING)
@@ -68,13 +72,21 @@ def same_bug(one: Fingerprint, other: Fingerprint) -> bool:
     is_alike = (one.outcome, innermost(one.symptom, 1)) == (other.outcome, innermost(other.symptom, 1))
     if one.phase != other.phase and not one.names_itself:
         return False
+    if not is_alike and one.is_stack and other.is_stack:
+        # A pass that has spoilt its own data may die anywhere.
+        return one.phase == other.phase and one.phase not in ("", FOLDING) and one.trigger == other.trigger
     if not is_alike:
         # One bug can break many rules, or none. Only a rare trigger then shows that it is one.
         is_named = one.names_itself or other.names_itself
-        return not is_named and one.trigger == other.trigger and top_rank(one.trigger) >= RARE
+        is_unlike = top_rank({*one.features} ^ {*other.features}) > EVERYDAY
+        return not (is_named or is_unlike) and top_rank(one.trigger) >= RARE
+    shared = top_rank({*one.features} & {*other.features})
+    # One pass seldom breaks one rule for two reasons.
+    if one.outcome == INVALID and one.phase and shared >= EVERYDAY:
+        return True
     # Among few bugs, what one case has beyond the other is likely to be chance.
     needed = (min if one.is_narrowed else max)(top_rank(one.features), top_rank(other.features))
-    return top_rank({*one.features} & {*other.features}) >= needed
+    return shared >= needed
 
 
 def fingerprint_of(
