@@ -71,6 +71,7 @@ def test_a_signature_holds_no_line_folder_or_program(message, stable):
 def test_a_signature_holds_no_offset():
     assert stable_symptom(symptom_of("SIGSEGV", ["libdriver.so+0x1f20", "libdriver.so+0x44"])) == ""
     assert stable_symptom(symptom_of("SIGSEGV", ["libdriver.so+0x1f20", "compile"])) == "compile"
+    assert stable_symptom(symptom_of("SIGSEGV", ["Unroll [clone .part.0]", "Run"])) == "Unroll < Run"
 
 
 LOOP = "OpBranch %20 | %20 = OpLabel | OpLoopMerge %21 %22 None | {} | %21 = OpLabel | OpReturn"

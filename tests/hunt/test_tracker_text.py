@@ -27,7 +27,9 @@ MENDED = 'while [ "$2" != -o ]; do shift; done; cp "$1" "$3"'
 def texts(tmp_path_factory):
     """By outcome, for three real bugs."""
     out = tmp_path_factory.mktemp("real") / "out"
-    references = [BUGS / f"{name}.spvasm" for name in CASES]
+    references = [out.with_name(f"{name}.spvasm") for name in CASES]
+    for path in references:
+        path.write_text((BUGS / path.name).read_text().replace('"main"', '"secret_entry"'))
     passes = ("--ccp", "--simplify-instructions")
     hunt(Plan(out, references, [], ["spirv-opt"], seconds=None, variants=3, grace=600, jobs=1, passes=passes))
     return {each["outcome"]: (out / each["folder"] / "README.md").read_text() for each in findings(out)["buckets"]}
@@ -66,6 +68,10 @@ def test_a_wrong_results_amber_test_holds_what_the_readers_own_build_writes(text
         script = reproduce(texts["wrong"], tmp_path / name, amber="cat test.amber", **mocks).stdout
         assert f"{re.search(stored, script)[1]} = {opcode} " in script
         assert script.startswith("#!amber") and re.search(r"^EXPECT buffer_0_0 IDX 0 EQ \d+$", script, re.MULTILINE)
+
+
+def test_no_text_names_the_entry_point(texts):
+    assert [text.count('"main"') > 0 and "secret" not in text for text in texts.values()] == [True] * 3
 
 
 def test_the_title_and_the_first_wrong_value_are_a_maintainers(texts):

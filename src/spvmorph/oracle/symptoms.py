@@ -43,6 +43,7 @@ _OF_ONE_BUILD = [
             r"(?:(?:\b[A-Z]:)?[^\s:'\"]*[/\\])?\.*([\w.+-]+\.(?:c|cc|cpp|cxx|h|hpp|inl|rs|py))(?:(?::(?:\d+|N))+|\(N\))",
             r"\1",
         ),
+        (r" \[clone \.[\w.]+\]", ""),
         # These complaints of glslang's quote a name, a type or a token of the shader's.
         (r"'\w+' : (?=Reserved word|can't use function syntax)", ""),
         (r"(?<=must be constant) '[^']*'?$|(?<=syntax error), unexpected .*", ""),

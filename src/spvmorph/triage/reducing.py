@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -108,8 +109,10 @@ class Reducer:
             nonlocal best
             self._oracle = oracle.on(job)
             if found := self.failing(case.with_module(binary)):
-                # A quick run looks for no frames, and only a wrong result's verdict hangs on the job.
-                best = found if found.verdict.status == WRONG else found._replace(verdict=case.verdict)
+                # A quick run looks for no frames.
+                trace, frames = found.verdict.trace, case.verdict.trace.tested.frames
+                trace = trace.with_tested(replace(trace.tested, frames=frames))
+                best = found._replace(verdict=found.verdict._replace(trace=trace, symptom=case.verdict.symptom))
             return found is not None
 
         self._oracle = oracle.on(job := reduce_job(case.binary, oracle.prepared.job, is_interesting))
