@@ -11,6 +11,7 @@ from spvmorph.triage.finding import UNSHRUNK, Cause, Evidence, Finding, Known
 from spvmorph.triage.fingerprint import fingerprint_of, same_bug
 from spvmorph.triage.known import is_known, known_line, read_known
 from spvmorph.triage.store import BUCKET, Bug, Entry
+from testbed.labelled import labelled, score
 from tests.hunt.stand_ins import StandIn
 from tests.support import module
 
@@ -267,3 +268,8 @@ def test_a_cure_shows_nothing_of_a_bug_that_is_known_only_by_a_common_shape():
         for each in ("", "--loop-unroll")
     ]
     assert told == [False, True]
+
+
+def test_the_score_on_labelled_findings_that_were_kept_aside():
+    scored = score(labelled("held out"))
+    assert scored["findings"] > 100 and scored["buckets a cause"] < 1.2 and scored["mixed"] < 0.03

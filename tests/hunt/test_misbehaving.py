@@ -174,6 +174,8 @@ class Unreliable(StandIn):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_bug_in_new_words_on_a_target_that_comes_and_goes_is_one_bucket(seed, impatient, monkeypatch, tmp_path):
+    # Its outages last a few runs, which a loaded machine may take long over.
+    monkeypatch.setattr(health, "_WAIT_SECONDS", 5)
     only = ["replace_load_store_with_copy_memory", "split_block"]
     found = hunt_here(monkeypatch, tmp_path, Unreliable(seed), only=only, steps=3, variants=30, seed=seed)
     [bucket] = found["buckets"]

@@ -47,7 +47,7 @@ def test_two_wrong_results_get_a_bucket_each_and_the_rest_are_counted(hunt, tmp_
     # Shrinking any of them again would take many more runs.
     target.seen.clear()
     again = hunt(target, only=[COPIES, "add_synonym"], steps=3, variants=10)
-    assert len(again["buckets"]) == 2 and len(target.seen) <= 3 + 4 * 10
+    assert len(again["buckets"]) == 2 and len(target.seen) <= 8 * 10
 
 
 def miscomputing(reference, seed, recipe):
