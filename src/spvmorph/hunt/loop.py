@@ -38,7 +38,7 @@ from spvmorph.transforms.builder import Freedom
 from spvmorph.transforms.step import all_kinds
 from spvmorph.triage.baseline import read_baseline
 from spvmorph.triage.buckets import MOST_ROUNDS
-from spvmorph.triage.finding import PATIENCE, Round, Triaged
+from spvmorph.triage.finding import PATIENCE, Known, Round, Triaged
 from spvmorph.triage.known import read_known
 from spvmorph.triage.queue import TriageQueue
 from spvmorph.triage.store import WAITING, Entry, Store
@@ -192,6 +192,9 @@ class _Loop:
         self._surveys.take_in(worker, sightings, [each.name for each in self._workers.targets()], again=bool(outage))
         self._has_news = True
 
+    def _known_on(self, names: set[str]) -> list[Known]:
+        return [each for each in self._buckets.known() if each.cause.target in names]
+
     def _start_batch(self, worker: str, targets: list[WorkerTarget]) -> None:
         plan, random, steering = self._plan, self._random, self._steering
         weigh = steering.reference_weight if plan.steer else (lambda name: 1.0)
@@ -206,7 +209,7 @@ class _Loop:
             if (lead := targets[0].name) not in self._shares:
                 self._shares[lead] = steering.shares(lead)
             recipe = recipe._replace(steps=plan.steps or steering.size(lead, random), shares=self._shares[lead])
-        known = [each for each in self._buckets.known() if each.cause.target in {target.name for target in targets}]
+        known = self._known_on({each.name for each in targets})
         avoided = frozenset(plan.skip)
         # With few kinds to choose from, avoiding one could leave no step at all.
         if plan.steer and not plan.only:
@@ -258,7 +261,7 @@ class _Loop:
             return False
         if self._surveys.holds_up(target) or not (seconds := self._budget.take_round(finding, is_urgent, is_stale)):
             return False
-        known = [each for each in self._buckets.known() if each.cause.target == build[0] and each.entry != entry.id]
+        known = [each for each in self._known_on({finding.cause.target}) if each.entry != entry.id]
         work = Round(finding, self._folder.store.files(entry), known, seconds, entry.state == WAITING)
         self._buckets.in_progress.add(entry.id)
         callback = partial(self._end_triage, worker, entry, work, is_stale)
